@@ -1,0 +1,134 @@
+//! The JSONPath dialect of `oc`: keys, `\.` escapes, indexes, `[*]` and `[?(@.a=="b")]`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+#[derive(Clone, Debug)]
+pub struct JsonPath {
+    text: String,
+    segments: Vec<Segment>,
+}
+
+#[derive(Clone, Debug)]
+enum Segment {
+    Key(String),
+    Index(isize),
+    Each,
+    Filter { path: JsonPath, value: String, negated: bool },
+}
+
+impl JsonPath {
+    /// The values at this path. A null counts as missing.
+    pub fn find<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
+        let mut found = vec![root];
+        for segment in &self.segments {
+            found = found.into_iter().flat_map(|value| segment.apply(value)).collect();
+        }
+        found.retain(|value| !value.is_null());
+        found
+    }
+}
+
+impl Segment {
+    fn apply<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
+        match (self, value) {
+            (Self::Key(key), _) => value.get(key).into_iter().collect(),
+            (Self::Index(index), Value::Array(items)) => {
+                let from = if *index < 0 { items.len() } else { 0 };
+                from.checked_add_signed(*index).and_then(|index| items.get(index)).into_iter().collect()
+            }
+            (Self::Each, Value::Array(items)) => items.iter().collect(),
+            (Self::Each, Value::Object(map)) => map.values().collect(),
+            (Self::Filter { path, value, negated }, Value::Array(items)) => {
+                let equals = |found: &&Value| found.as_str().map_or_else(|| found.to_string(), str::to_owned) == *value;
+                items.iter().filter(|item| path.find(item).iter().any(equals) != *negated).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn bracketed(inside: &str) -> Option<Self> {
+        let unquote = |text: &str| {
+            ['"', '\''].iter().find_map(|quote| Some(text.strip_prefix(*quote)?.strip_suffix(*quote)?.to_owned()))
+        };
+        if let Some(test) = inside.strip_prefix("?(").and_then(|test| test.strip_suffix(')')) {
+            let (split, negated) = (test.split_once("==").or(test.split_once("!="))?, !test.contains("=="));
+            let (path, value) = (split.0.trim().strip_prefix('@')?, split.1.trim());
+            if path.contains('[') || value.contains("&&") || value.contains("||") {
+                return None;
+            }
+            return Some(Self::Filter {
+                path: path.parse().ok()?,
+                value: unquote(value).unwrap_or(value.into()),
+                negated,
+            });
+        }
+        match inside {
+            "*" => Some(Self::Each),
+            _ => unquote(inside).map(|key| Self::Key(key.replace("\\.", "."))).or(inside.parse().ok().map(Self::Index)),
+        }
+    }
+}
+
+fn segments(mut rest: &str) -> Option<Vec<Segment>> {
+    let mut segments = Vec::new();
+    while !rest.is_empty() {
+        if let Some(after) = rest.strip_prefix('[') {
+            let end = if after.starts_with("?(") { after.find(")]")? + 1 } else { after.find(']')? };
+            segments.push(Segment::bracketed(after[..end].trim())?);
+            rest = &after[end + 1..];
+            continue;
+        }
+        let after = rest.strip_prefix('.')?;
+        let is_end = |(index, c): &(usize, char)| *c == '[' || (*c == '.' && !after[..*index].ends_with('\\'));
+        let (key, tail) = after.split_at(after.char_indices().find(is_end).map_or(after.len(), |(index, _)| index));
+        segments.push(match key {
+            "*" => Segment::Each,
+            _ if key.is_empty() || key.contains([' ', ']']) => return None,
+            _ => Segment::Key(key.replace("\\.", ".")),
+        });
+        rest = tail;
+    }
+    Some(segments)
+}
+
+impl FromStr for JsonPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bare = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
+        match segments(bare) {
+            Some(segments) if bare.starts_with('.') => Ok(Self { text: bare.to_owned(), segments }),
+            _ => {
+                Err(format!("cannot read the path `{text}`; it takes .key, .a\\.b, [0], [*] and [?(@.key==\"value\")]"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for JsonPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[rstest::rstest]
+    #[case(r".a\.b", json!([1]))]
+    #[case("{.list[-1].v}", json!([3]))]
+    #[case(".list[*].v", json!([2, 3]))]
+    #[case(r#".list[?(@.n=="x.y")].v"#, json!([2]))]
+    #[case(".list[?(@.v != 2)]['n']", json!(["z"]))]
+    #[case(".list[9]", json!([]))]
+    #[case(".null", json!([]))]
+    fn finds(#[case] path: JsonPath, #[case] expected: Value) {
+        let object = json!({"a.b": 1, "null": null, "list": [{"n": "x.y", "v": 2}, {"n": "z", "v": 3}]});
+        assert_eq!(json!(path.find(&object)), expected);
+    }
+}

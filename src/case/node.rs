@@ -1,0 +1,271 @@
+//! A YAML tree that remembers lines and spelling, so that `4.10` stays `4.10` and errors can point.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::text::{clip, suggestion};
+
+/// A line of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+impl Place {
+    pub fn new(file: &str, line: usize) -> Self {
+        Self { file: file.into(), line }
+    }
+
+    pub fn error(&self, cause: impl Into<String>) -> InputError {
+        InputError { place: self.clone(), cause: cause.into() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// A fault in a file that a user wrote.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct InputError {
+    pub place: Place,
+    pub cause: String,
+}
+
+pub type Parsed<T> = Result<T, InputError>;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub place: Place,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug)]
+pub enum Content {
+    Scalar { text: String, quoted: bool },
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+impl Node {
+    pub fn string(place: &Place, text: impl Into<String>) -> Self {
+        Self { place: place.clone(), content: Content::Scalar { text: text.into(), quoted: true } }
+    }
+
+    pub fn from_json(place: &Place, value: &Value) -> Self {
+        let content = match value {
+            Value::String(text) => return Self::string(place, text),
+            Value::Array(items) => Content::List(items.iter().map(|item| Self::from_json(place, item)).collect()),
+            Value::Object(map) => Content::Map(
+                map.iter().map(|(key, entry)| (Self::string(place, key), Self::from_json(place, entry))).collect(),
+            ),
+            plain => Content::Scalar { text: plain.to_string(), quoted: false },
+        };
+        Self { place: place.clone(), content }
+    }
+
+    pub fn error(&self, cause: impl Into<String>) -> InputError {
+        self.place.error(cause)
+    }
+
+    pub fn scalar(&self) -> Option<&str> {
+        match &self.content {
+            Content::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(&self.content, Content::Scalar { text, quoted: false }
+            if matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.content, Content::Map(_))
+    }
+
+    pub fn text(&self) -> Parsed<&str> {
+        match self.scalar() {
+            Some(text) if !self.is_null() && !text.trim().is_empty() => Ok(text),
+            Some(_) => Err(self.error("a value is missing here")),
+            None => {
+                Err(self
+                    .error("expected text, not a list or a map; quote text that holds `: ` or starts with a bracket"))
+            }
+        }
+    }
+
+    pub fn owned_text(&self) -> Parsed<String> {
+        self.text().map(str::to_owned)
+    }
+
+    /// Reads the text with `FromStr`, and gives its error a place.
+    pub fn parse<T: std::str::FromStr<Err: fmt::Display>>(&self) -> Parsed<T> {
+        self.text()?.trim().parse().map_err(|cause: T::Err| self.error(cause.to_string()))
+    }
+
+    pub fn boolean(&self) -> Parsed<bool> {
+        self.word(&["true", "false"]).map(|word| word == "true")
+    }
+
+    /// One of `words`, in any letter case.
+    pub fn word(&self, words: &[&'static str]) -> Parsed<&'static str> {
+        let text = self.text()?.trim();
+        words.iter().copied().find(|word| word.eq_ignore_ascii_case(text)).ok_or_else(|| {
+            let hint = suggestion(text, words.iter().copied());
+            self.error(format!("`{}` is not one of {}{hint}", clip(text, 80), words.join(", ")))
+        })
+    }
+
+    pub fn duration(&self) -> Parsed<Duration> {
+        parse_duration(self.text()?).map_err(|cause| self.error(cause))
+    }
+
+    /// The items of a list. A single value counts as a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.content {
+            Content::List(items) => items,
+            _ if self.is_null() => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn entries(&self) -> Parsed<&[(Node, Node)]> {
+        match &self.content {
+            Content::Map(entries) => Ok(entries),
+            _ => Err(self.error("expected a map of `key: value`")),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let Content::Map(entries) = &self.content else { return None };
+        entries.iter().find(|(name, _)| name.scalar() == Some(key)).map(|(_, value)| value)
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        let Content::Map(entries) = &mut self.content else { return None };
+        entries.iter_mut().find(|(name, _)| name.scalar() == Some(key)).map(|(_, value)| value)
+    }
+
+    /// The map, after refusing any key outside `known`.
+    pub fn fields(&self, known: &[&str]) -> Parsed<Fields<'_>> {
+        for (key, _) in self.entries()? {
+            let name = key.text()?;
+            if !known.contains(&name) {
+                let hint = match suggestion(name, known.iter().copied()) {
+                    hint if hint.is_empty() => format!("; the keys here are {}", known.join(", ")),
+                    hint => hint,
+                };
+                return Err(key.error(format!("unknown key `{}`{hint}", clip(name, 80))));
+            }
+        }
+        Ok(Fields(self))
+    }
+
+    /// The value as JSON. Only what JSON would spell the same way is a number, so `4.10` and `0755` stay text.
+    pub fn to_json(&self) -> Value {
+        match &self.content {
+            Content::Scalar { text, quoted: true } => text.as_str().into(),
+            Content::Scalar { .. } if self.is_null() => Value::Null,
+            Content::Scalar { text, .. } => match text.as_str() {
+                "true" | "True" | "TRUE" => true.into(),
+                "false" | "False" | "FALSE" => false.into(),
+                _ => match text.parse::<serde_json::Number>() {
+                    Ok(number) if number.to_string() == *text => number.into(),
+                    _ => text.as_str().into(),
+                },
+            },
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Map(entries) => {
+                entries.iter().map(|(key, value)| (key.scalar().unwrap_or_default(), value.to_json())).collect()
+            }
+        }
+    }
+
+    /// Every scalar value in the tree, keys aside.
+    pub fn scalars(&self) -> Vec<&str> {
+        match &self.content {
+            Content::Scalar { text, .. } => vec![text],
+            Content::List(items) => items.iter().flat_map(Self::scalars).collect(),
+            Content::Map(entries) => entries.iter().flat_map(|(_, value)| value.scalars()).collect(),
+        }
+    }
+}
+
+/// One line of YAML that reads back as the same tree.
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.content {
+            Content::Scalar { text, quoted } => {
+                let is_simple = text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+                match (is_simple && !quoted, self.is_null()) {
+                    (_, true) => f.write_str("null"),
+                    (true, _) => f.write_str(text),
+                    _ => write!(f, "{}", Value::from(text.as_str())),
+                }
+            }
+            Content::List(items) => {
+                write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Content::Map(entries) => {
+                let pairs: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+                write!(f, "{{{}}}", pairs.join(", "))
+            }
+        }
+    }
+}
+
+/// A map whose keys have been checked.
+#[derive(Clone, Copy)]
+pub struct Fields<'a>(&'a Node);
+
+impl<'a> Fields<'a> {
+    pub fn get(self, key: &str) -> Option<&'a Node> {
+        self.0.get(key)
+    }
+
+    pub fn require(self, key: &str) -> Parsed<&'a Node> {
+        self.get(key).ok_or_else(|| self.0.error(format!("`{key}` is missing")))
+    }
+
+    pub fn optional<T>(self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<Option<T>> {
+        self.get(key).map(read).transpose()
+    }
+
+    pub fn list<T>(self, key: &str, read: impl FnMut(&'a Node) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.get(key).map(Node::items).unwrap_or_default().iter().map(read).collect()
+    }
+
+    /// The one key of `keys` that is set, if any.
+    pub fn at_most_one(self, keys: &[&'static str]) -> Parsed<Option<(&'static str, &'a Node)>> {
+        let mut set = keys.iter().filter_map(|key| Some((*key, self.get(key)?)));
+        match (set.next(), set.next()) {
+            (Some((first, _)), Some((second, node))) => {
+                Err(node.error(format!("`{first}` and `{second}` cannot stand together; give each its own entry")))
+            }
+            (only, _) => Ok(only),
+        }
+    }
+}
+
+/// Reads `5m`, `5 min` or `300s`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(7 * 86_400);
+    let text = text.trim();
+    if text.parse::<f64>().is_ok() {
+        return Err(format!("the duration `{text}` has no unit; write `{text}s` or `{text}m`"));
+    }
+    // Lower case, because humantime reads `5M` as five months.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) => Err(format!("the duration `{text}` is past the limit of 7 days")),
+        Err(_) => Err(format!("`{}` is not a duration such as 500ms, 30s, 5m or 1h30m", clip(text, 80))),
+    }
+}

@@ -1,0 +1,218 @@
+//! Objects as `oc` names them: `TYPE/NAME -n NAMESPACE -l SELECTOR`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use crate::text::shell_word;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Objects {
+    /// The type as written; only a cluster can say what it means.
+    pub kind: String,
+    pub name: Option<String>,
+    pub scope: Scope,
+    pub selector: Option<Selector>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Unstated,
+    Namespace(String),
+    AllNamespaces,
+}
+
+impl Objects {
+    pub fn all(kind: &str) -> Self {
+        Self { kind: kind.to_owned(), name: None, scope: Scope::Unstated, selector: None }
+    }
+
+    pub fn named(kind: &str, name: &str) -> Self {
+        Self { name: Some(name.to_owned()), ..Self::all(kind) }
+    }
+
+    pub fn operator(name: &str) -> Self {
+        Self::named("clusteroperators.config.openshift.io", name)
+    }
+
+    /// The object that a manifest describes.
+    pub fn of_manifest(manifest: &Value) -> Option<Self> {
+        let kind = manifest["kind"].as_str()?.to_lowercase();
+        let kind = match manifest["apiVersion"].as_str()?.split_once('/') {
+            Some((group, version)) => format!("{kind}.{version}.{group}"),
+            None => kind,
+        };
+        let scope =
+            manifest["metadata"]["namespace"].as_str().map_or(Scope::Unstated, |name| Scope::Namespace(name.into()));
+        Some(Self { scope, ..Self::named(&kind, manifest["metadata"]["name"].as_str()?) })
+    }
+
+    /// Whether the name and labels fit. The type and namespace are the watch's business.
+    pub fn selects(&self, object: &Value) -> bool {
+        let metadata = &object["metadata"];
+        self.name.as_deref().is_none_or(|name| metadata["name"] == name)
+            && self.selector.as_ref().is_none_or(|selector| selector.matches(&metadata["labels"]))
+    }
+
+    pub fn are_secrets(&self) -> bool {
+        let bare = self.kind.split('.').next().unwrap_or_default();
+        bare.eq_ignore_ascii_case("secret") || bare.eq_ignore_ascii_case("secrets")
+    }
+}
+
+/// Names go into URL paths, so they hold nothing that could leave their segment.
+fn checked_name(what: &str, name: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._:@${}".contains(c);
+    match name.chars().all(is_allowed) && !matches!(name, "" | "." | "..") {
+        true => Ok(name.to_owned()),
+        false => Err(format!("`{name}` is not a valid {what}")),
+    }
+}
+
+impl FromStr for Objects {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let form = "write TYPE/NAME, TYPE NAME or TYPE, then -n NAMESPACE and -l SELECTOR";
+        let mut words = shlex::split(text).ok_or("a quote is not closed")?.into_iter();
+        let (mut positional, mut scope, mut selector) = (Vec::new(), Scope::Unstated, None);
+        while let Some(word) = words.next() {
+            if !word.starts_with('-') {
+                positional.extend(word.splitn(2, '/').map(str::to_owned));
+                continue;
+            }
+            let (flag, attached) = match (word.starts_with("--"), word.split_at_checked(2)) {
+                (false, Some((flag, rest))) => (flag, rest.strip_prefix('=').unwrap_or(rest)),
+                _ => word.split_once('=').unwrap_or((&word, "")),
+            };
+            let mut value = || match attached {
+                "" => words.next().ok_or(format!("`{flag}` needs a value")),
+                attached => Ok(attached.to_owned()),
+            };
+            match flag {
+                "-n" | "--namespace" if scope == Scope::Unstated => {
+                    scope = Scope::Namespace(checked_name("namespace", &value()?)?)
+                }
+                "-A" | "--all-namespaces" if scope == Scope::Unstated && attached.is_empty() => {
+                    scope = Scope::AllNamespaces
+                }
+                "-l" | "--selector" if selector.is_none() => selector = Some(value()?.parse()?),
+                _ => return Err(format!("`{flag}` is unknown or repeated; {form}")),
+            }
+        }
+        let (kind, name) = match positional.as_slice() {
+            [kind] => (kind, None),
+            [kind, name] if selector.is_none() && scope != Scope::AllNamespaces => {
+                (kind, Some(checked_name("name", name)?))
+            }
+            [_, _] => return Err("a name cannot be combined with -l or -A".into()),
+            _ => return Err(format!("cannot read `{text}`; {form}")),
+        };
+        Ok(Self { kind: checked_name("type", kind)?, name, scope, selector })
+    }
+}
+
+impl fmt::Display for Objects {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.kind == "clusteroperators.config.openshift.io" { "co" } else { &self.kind })?;
+        if let Some(name) = &self.name {
+            write!(f, "/{name}")?;
+        }
+        match &self.scope {
+            Scope::Unstated => {}
+            Scope::Namespace(namespace) => write!(f, " -n {namespace}")?,
+            Scope::AllNamespaces => f.write_str(" -A")?,
+        }
+        self.selector.iter().try_for_each(|selector| write!(f, " -l {}", shell_word(&selector.text)))
+    }
+}
+
+/// A label selector.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selector {
+    pub text: String,
+    terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Term {
+    label: String,
+    /// Empty where any value will do.
+    values: Vec<String>,
+    negated: bool,
+}
+
+impl Selector {
+    fn matches(&self, labels: &Value) -> bool {
+        self.terms.iter().all(|term| {
+            let fits = |value: &str| term.values.is_empty() || term.values.iter().any(|wanted| wanted == value);
+            labels[&term.label].as_str().is_some_and(fits) != term.negated
+        })
+    }
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut in_set = false;
+        let terms = text.split(|c| {
+            in_set = c == '(' || (in_set && c != ')');
+            c == ',' && !in_set
+        });
+        let terms = terms.map(|term| parse_term(term.trim())).collect::<Option<_>>();
+        Ok(Self { text: text.to_owned(), terms: terms.ok_or(format!("`{text}` is not a label selector"))? })
+    }
+}
+
+fn parse_term(term: &str) -> Option<Term> {
+    let set = |word| {
+        term.split_once(word)
+            .and_then(|(label, set): (_, &str)| Some((label, set.trim().strip_prefix('(')?.strip_suffix(')')?)))
+    };
+    let (label, values, negated) = if let Some((label, values)) = set(" notin") {
+        (label, Some(values), true)
+    } else if let Some((label, values)) = set(" in") {
+        (label, Some(values), false)
+    } else if let Some((label, value)) = term.split_once("!=") {
+        (label, Some(value), true)
+    } else if let Some((label, value)) = term.split_once("==").or(term.split_once('=')) {
+        (label, Some(value), false)
+    } else {
+        (term.strip_prefix('!').unwrap_or(term), None, term.starts_with('!'))
+    };
+    let label = label.trim().to_owned();
+    let values: Vec<_> =
+        values.iter().flat_map(|values| values.split(',')).map(|value| value.trim().to_owned()).collect();
+    let is_plain = |word: &String| word.chars().all(|c| c.is_ascii_alphanumeric() || "-._/${}".contains(c));
+    (!label.is_empty() && is_plain(&label) && values.iter().all(is_plain)).then_some(Term { label, values, negated })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    fn spellings_agree(#[values("ds/a -n b", "ds a --namespace=b", "-nb ds/a", "ds/a -n=b")] objects: Objects) {
+        assert_eq!(objects.to_string(), "ds/a -n b");
+    }
+
+    #[rstest]
+    fn nonsense_is_refused(
+        #[values("ds/", "ds/..", "ds/a/b", "ds a b", "ds -x", "ds -n", "ds/a -l b", "ds -l ''")] text: &str,
+    ) {
+        assert!(text.parse::<Objects>().is_err());
+    }
+
+    #[rstest]
+    #[case("a=1,!c", true)]
+    #[case("a!=1", false)]
+    #[case("c!=1,b", true)]
+    #[case("a in (2, 1),b notin (1)", true)]
+    #[case("a=", false)]
+    fn selectors(#[case] selector: Selector, #[case] matches: bool) {
+        assert_eq!(selector.matches(&serde_json::json!({"a": "1", "b": ""})), matches);
+    }
+}

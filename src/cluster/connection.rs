@@ -1,0 +1,133 @@
+//! A cluster that has answered.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::api::{Api, ApiError, Call};
+use super::discovery::Discovery;
+use super::recorder::Recorder;
+use super::resource::{Target, text_at};
+use crate::case::{Facts, Objects};
+use crate::lab::Access;
+use crate::record::Log;
+
+pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
+const INFRASTRUCTURE: &str = "/apis/config.openshift.io/v1/infrastructures/cluster";
+
+pub struct Cluster {
+    pub access: Access,
+    pub api: Api,
+    pub recorder: Recorder,
+    pub log: Log,
+    discovery: Discovery,
+    /// The error is for a user who may not read them: a case must then be blocked, not skipped.
+    facts: Mutex<Result<Facts, ApiError>>,
+}
+
+impl Cluster {
+    pub async fn connect(access: Access, log: Log, outage_wait: Duration) -> Result<Arc<Self>> {
+        let api = Api::new(access.config.clone(), access.host.clone(), outage_wait)
+            .context("cannot use the kubeconfig's credentials")?;
+        let (recorder, facts) = (Recorder::new(api.clone(), log.clone()), Mutex::new(Ok(Facts::default())));
+        let cluster = Self { access, api, recorder, log, discovery: Discovery::default(), facts };
+        // A lab that is down from the start is reported at once; only a run under way waits out an outage.
+        let mut first_contact = cluster.api.clone();
+        first_contact.outage_wait = outage_wait.min(Duration::from_secs(2));
+        cluster.discovery.refresh(&first_contact).await.map_err(|error| match error.code() {
+            Some(401 | 403) => anyhow!(
+                "{error}; the kubeconfig's credentials are wrong or have expired (route: {})",
+                cluster.access.route
+            ),
+            _ => anyhow!("{error} (route: {})", cluster.access.route),
+        })?;
+        cluster.refresh_facts().await;
+        if let Some(wanted) = &cluster.access.lab.cluster_id {
+            let version =
+                cluster.api.patiently(Call::get(CLUSTER_VERSION)).await.context("cannot read the cluster's id")?;
+            let actual = text_at(&version, "/spec/clusterID");
+            ensure!(
+                wanted.eq_ignore_ascii_case(actual),
+                "this is the cluster {actual:?}, but the lab file is for the cluster-id {wanted:?}"
+            );
+        }
+        Ok(Arc::new(cluster))
+    }
+
+    pub fn facts(&self) -> Result<Facts, ApiError> {
+        self.facts.lock().clone()
+    }
+
+    pub async fn refresh_facts(&self) {
+        let read = async |path| match self.api.patiently(Call::get(path)).await {
+            Err(error) if error.code() == Some(404) => Ok(Value::Null),
+            outcome => outcome,
+        };
+        let facts = futures::try_join!(read(CLUSTER_VERSION), read(INFRASTRUCTURE)).map(|(version, infrastructure)| {
+            let text =
+                |object: &Value, pointer| Some(text_at(object, pointer).to_owned()).filter(|text| !text.is_empty());
+            Facts {
+                release: text(&version, "/status/desired/version"),
+                platform: text(&infrastructure, "/status/platformStatus/type")
+                    .or(text(&infrastructure, "/status/platform")),
+                // The field came with single-node clusters.
+                topology: text(&infrastructure, "/status/controlPlaneTopology")
+                    .or((!infrastructure.is_null()).then(|| "HighlyAvailable".into())),
+                capabilities: serde_json::from_value(version["status"]["capabilities"].clone()).ok(),
+            }
+        });
+        *self.facts.lock() = facts;
+    }
+
+    /// `None` if the cluster had no such type when it was last asked.
+    pub fn known_target(&self, objects: &Objects) -> Result<Option<Target>> {
+        Ok(self.discovery.known(&objects.kind)?.map(|resource| Target::new(resource, objects)))
+    }
+
+    /// `None` if the cluster has no such type.
+    pub async fn find_target(&self, objects: &Objects) -> Result<Option<Target>> {
+        if self.known_target(objects)?.is_none() {
+            self.discovery.refresh(&self.api).await?;
+        }
+        self.known_target(objects)
+    }
+
+    pub async fn target(&self, objects: &Objects) -> Result<Target> {
+        // A CRD that was just applied takes a moment to show in discovery.
+        for _ in 0..5 {
+            if let Some(target) = self.find_target(objects).await? {
+                return Ok(target);
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        Err(anyhow!("the cluster has no type `{}`{}", objects.kind, self.discovery.hint(&objects.kind)))
+    }
+
+    /// A fresh read. A type that the cluster lacks has no objects.
+    pub async fn read(&self, objects: &Objects) -> Result<Vec<Value>> {
+        match self.find_target(objects).await? {
+            Some(target) => Ok(self.api.read(&target).await?),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Waits until `decide` has an answer for the objects. For actions only: it ignores blind spans, so no verdict may rest on it.
+    pub async fn wait_for<T>(
+        &self,
+        objects: &Objects,
+        mut decide: impl FnMut(&[Arc<Value>]) -> Option<T>,
+    ) -> Result<T> {
+        let (target, mut feed) = (self.target(objects).await?, self.recorder.feed());
+        feed.include(&target).await?;
+        loop {
+            if let Some(answer) = decide(&feed.present(&target)) {
+                return Ok(answer);
+            }
+            // The tick lets `decide` act on the time as well.
+            tokio::time::timeout(Duration::from_secs(1), feed.advance()).await.ok();
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Types and objects, once a cluster has said what their names mean.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::case::{Objects, Scope};
+use crate::judge::Key;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resource {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    pub fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self { group: group.into(), version: version.into(), kind: kind.into(), plural: plural.into(), namespaced }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// `deployments.apps`: the name that no other type has.
+    pub fn name(&self) -> String {
+        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    pub fn is(&self, group: &str, plural: &str) -> bool {
+        self.group == group && self.plural == plural
+    }
+
+    pub fn collection_path(&self, namespace: Option<&str>) -> String {
+        let namespace = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        format!(
+            "/{}/{}{namespace}/{}",
+            if self.group.is_empty() { "api" } else { "apis" },
+            self.api_version(),
+            self.plural
+        )
+    }
+}
+
+/// The objects that a case names.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub resource: Resource,
+    /// `None` for a cluster-scoped type, or for all namespaces.
+    pub namespace: Option<String>,
+    pub objects: Objects,
+}
+
+impl Target {
+    pub fn new(resource: Resource, objects: &Objects) -> Self {
+        let namespace = match &objects.scope {
+            _ if !resource.namespaced => None,
+            Scope::AllNamespaces => None,
+            Scope::Namespace(namespace) => Some(namespace.clone()),
+            Scope::Unstated => Some("default".to_owned()),
+        };
+        Self { resource, namespace, objects: objects.clone() }
+    }
+
+    pub fn collection_path(&self) -> String {
+        self.resource.collection_path(self.namespace.as_deref())
+    }
+
+    /// The one object, if it is named.
+    pub fn named(&self) -> Option<ObjectId> {
+        Some(ObjectId {
+            resource: self.resource.clone(),
+            namespace: self.namespace.clone(),
+            name: self.objects.name.clone()?,
+        })
+    }
+
+    pub fn id_of(&self, object: &Value) -> ObjectId {
+        let Key { name, namespace } = Key::of(object);
+        ObjectId { resource: self.resource.clone(), namespace: self.resource.namespaced.then_some(namespace), name }
+    }
+
+    /// Whether some object could be among both. A name that is not known yet could be any.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let may_agree = |one: &Option<String>, two: &Option<String>| match (one, two) {
+            (Some(one), Some(two)) => one == two || one.contains("${") || two.contains("${"),
+            _ => true,
+        };
+        let holds = |outer: &Self, inner: &Self| {
+            outer.resource.is("", "namespaces")
+                && inner.resource.namespaced
+                && may_agree(&outer.objects.name, &inner.namespace)
+        };
+        let is_same_type = self.resource.is(&other.resource.group, &other.resource.plural);
+        (is_same_type
+            && may_agree(&self.namespace, &other.namespace)
+            && may_agree(&self.objects.name, &other.objects.name))
+            || holds(self, other)
+            || holds(other, self)
+    }
+
+    /// Whether all of `other` is among these.
+    pub fn includes(&self, other: &Self) -> bool {
+        let covers = |outer: &Option<String>, inner: &Option<String>| {
+            outer.as_ref().is_none_or(|outer| outer.contains("${") || Some(outer) == inner.as_ref())
+        };
+        self.resource.is(&other.resource.group, &other.resource.plural)
+            && covers(&self.namespace, &other.namespace)
+            && covers(&self.objects.name, &other.objects.name)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ObjectId {
+    pub resource: Resource,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn collection_path(&self) -> String {
+        self.resource.collection_path(self.namespace.as_deref())
+    }
+
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.collection_path(), self.name)
+    }
+
+    pub fn patch_path(&self, of_status: bool) -> String {
+        self.path() + if of_status { "/status" } else { "" }
+    }
+}
+
+/// The same object, in whichever version of its type.
+impl PartialEq for ObjectId {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.namespace == other.namespace
+            && self.resource.is(&other.resource.group, &other.resource.plural)
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.resource.name(), self.name)?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, " -n {namespace}"))
+    }
+}
+
+/// Text at a JSON pointer, or nothing.
+pub fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The items of a list at a JSON pointer, or none.
+pub fn items_at<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
+    object.pointer(pointer).and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default()
+}
+
+pub fn uid(object: &Value) -> &str {
+    text_at(object, "/metadata/uid")
+}
+
+pub fn name(object: &Value) -> &str {
+    text_at(object, "/metadata/name")
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}

@@ -1,0 +1,119 @@
+//! Asks the version operator for an upgrade, and follows it to its end.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::api::Call;
+use super::changes::Changes;
+use super::connection::{CLUSTER_VERSION, Cluster};
+use super::resource::text_at;
+use super::undo_steps::Undo;
+use crate::case::{Objects, Pace};
+use crate::judge::{Condition, Status};
+use crate::record::Event;
+use crate::text::span;
+
+const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10 * 60);
+const SETTLE_WITHIN: Duration = Duration::from_secs(5 * 60);
+
+#[derive(Clone, Debug)]
+pub struct UpgradeRequest {
+    pub image: String,
+    pub force: bool,
+}
+
+fn cluster_version() -> Objects {
+    Objects::named("clusterversions.config.openshift.io", "version")
+}
+
+/// The condition by which the version operator refuses a release. Before 4.10 there was only Failing.
+fn refusal(version: &Value) -> Option<Condition> {
+    match Condition::find(version, "ReleaseAccepted") {
+        Some(accepted) => (accepted.status == "False").then_some(accepted),
+        None => Condition::find(version, "Failing").filter(|failing| failing.status == "True"),
+    }
+}
+
+impl Changes {
+    /// Returns once the release is accepted. An error leaves the request to be withdrawn by the undo.
+    pub async fn request_upgrade(&mut self, request: &UpgradeRequest, pace: Pace) -> Result<()> {
+        let (cluster, image) = (self.cluster(), &request.image);
+        let before = cluster.api.patiently(Call::get(CLUSTER_VERSION)).await.context("cannot read ClusterVersion")?;
+        // These guards are in `oc`, not in the cluster.
+        if let Some(condition) = ["Invalid", "Failing", "Progressing"]
+            .iter()
+            .filter_map(|name| Condition::find(&before, name))
+            .find(|condition| condition.status == "True")
+        {
+            bail!("no upgrade is started while ClusterVersion has {condition}");
+        }
+        ensure!(text_at(&before, "/status/desired/image") != image, "the cluster is at {image} already");
+        ensure!(
+            request.force || image.contains("@sha256:"),
+            "an image named by tag cannot be verified; give its digest, or --upgrade-force"
+        );
+        self.store(Undo::Upgrade { image: image.clone(), before: before["spec"]["desiredUpdate"].clone() }).await?;
+        // The empty fields replace those of an earlier request.
+        let desired = json!({"image": image, "force": request.force, "version": "", "architecture": null});
+        cluster.log.emit(Event::UpgradeStarted { image: image.clone() });
+        cluster.api.patiently(Call::merge(CLUSTER_VERSION, &json!({"spec": {"desiredUpdate": desired}}))).await?;
+        let (asked, stale) = (Instant::now(), refusal(&before));
+        let objects = cluster_version();
+        let answer = cluster.wait_for(&objects, |versions| {
+            let version = versions.first()?;
+            if text_at(version, "/status/desired/image") == image {
+                return Some(Ok(()));
+            }
+            // A refusal from before the request counts only once the operator has had time to think again.
+            let refused = refusal(version).filter(|now| {
+                stale.as_ref() != Some(now)
+                    || (now.message.contains(image) && asked.elapsed() > pace.deadline(SETTLE_WITHIN))
+            })?;
+            Some(Err(anyhow!("the release was refused: {refused}")))
+        });
+        let limit = pace.deadline(ACKNOWLEDGE_WITHIN);
+        let late = |_| Err(anyhow!("the version operator did not take up the request within {}", span(limit)));
+        timeout(limit, answer)
+            .await
+            .unwrap_or_else(late)
+            .flatten()
+            .inspect_err(|_| cluster.log.emit(Event::UpgradeRefused))?;
+        self.forget_latest().await;
+        Ok(())
+    }
+}
+
+impl Cluster {
+    /// Follows an accepted upgrade. Returns why it did not complete within `limit`, if it did not.
+    pub async fn follow_upgrade(&self, image: &str, limit: Duration, pace: Pace) -> Result<Option<String>> {
+        let (objects, mut latest) = (cluster_version(), None);
+        let completed = self.wait_for(&objects, |versions| {
+            let version = latest.insert(versions.first()?.clone());
+            let is_done = text_at(version, "/status/history/0/image") == image
+                && text_at(version, "/status/history/0/state") == "Completed";
+            (is_done && !Condition::is_true(version, "Progressing")).then_some(())
+        });
+        let completed = timeout(limit, completed).await.ok().transpose()?.is_some();
+        if completed {
+            // The version operator ignores Progressing. Whoever has not settled by then becomes a finding.
+            let operators = Objects::all("clusteroperators.config.openshift.io");
+            let settled = self.wait_for(&operators, |operators| {
+                operators.iter().all(|operator| Status::of(operator).trouble().is_none()).then_some(())
+            });
+            timeout(pace.deadline(SETTLE_WITHIN), settled).await.ok();
+        }
+        let latest = latest.unwrap_or_default();
+        self.log
+            .emit(Event::UpgradeEnded { version: text_at(&latest, "/status/desired/version").to_owned(), completed });
+        self.refresh_facts().await;
+        let state: Vec<_> = ["Progressing", "Failing"]
+            .iter()
+            .filter_map(|name| Condition::find(&latest, name))
+            .map(|condition| condition.to_string())
+            .collect();
+        Ok((!completed).then(|| format!("it was not complete after {}: {}", span(limit), state.join(", "))))
+    }
+}

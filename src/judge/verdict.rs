@@ -1,0 +1,72 @@
+//! The outcome of an expectation or a case.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Ordered from the most harmless to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// A requirement is unmet.
+    Skipped,
+    /// Every expectation was seen to hold.
+    Passed,
+    /// It failed in a way that an unexpired known issue describes.
+    Known,
+    /// It could not be tested.
+    Blocked,
+    /// The cluster was seen to break an expectation.
+    Failed,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Skipped => "skipped",
+            Self::Passed => "passed",
+            Self::Known => "known",
+            Self::Blocked => "blocked",
+            Self::Failed => "failed",
+        })
+    }
+}
+
+/// One judged expectation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub verdict: Verdict,
+    pub expected: String,
+    pub actual: String,
+    /// The state that decided it, a line for each clause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub transitions: Vec<String>,
+    pub place: String,
+    /// The share of `within` that it took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline_used: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longest_spell_seconds: Option<f64>,
+}
+
+impl Check {
+    pub fn new(verdict: Verdict, expected: String, actual: String, place: String) -> Self {
+        let (seen, transitions) = (Vec::new(), Vec::new());
+        Self { verdict, expected, actual, seen, transitions, place, deadline_used: None, longest_spell_seconds: None }
+    }
+}
+
+/// The text of a failure.
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "expected: {}\nactual:   {}", self.expected, self.actual)?;
+        self.seen.iter().try_for_each(|line| write!(f, "\n          {line}"))?;
+        if !self.transitions.is_empty() {
+            f.write_str("\ntransitions:")?;
+            self.transitions.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
+        }
+        write!(f, "\nat {}", self.place)
+    }
+}

@@ -1,0 +1,40 @@
+//! Where the parts of a run send their events, and the clock that they share.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::event::{Entry, Event};
+use crate::judge::Tick;
+
+#[derive(Clone)]
+pub struct Log {
+    start: Instant,
+    sink: Arc<dyn Fn(Entry) + Send + Sync>,
+}
+
+impl Log {
+    pub fn new(sink: impl Fn(Entry) + Send + Sync + 'static) -> Self {
+        Self { start: Instant::now(), sink: Arc::new(sink) }
+    }
+
+    /// A log for work that keeps no record.
+    pub fn discarding() -> Self {
+        Self::new(|_| {})
+    }
+
+    pub fn now(&self) -> Tick {
+        self.start.elapsed()
+    }
+
+    pub fn instant(&self, tick: Tick) -> Instant {
+        self.start + tick
+    }
+
+    pub fn emit(&self, event: Event) {
+        (self.sink)(Entry { at: self.now().as_micros() as f64 / 1e6, event });
+    }
+
+    pub fn note(&self, case: Option<&str>, text: impl Into<String>) {
+        self.emit(Event::Note { case: case.map(str::to_owned), text: text.into() });
+    }
+}

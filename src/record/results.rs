@@ -1,0 +1,202 @@
+//! `results.json`. This is a stored format: add to it, but never change a meaning.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::event::{CaseInfo, Polarion};
+use crate::judge::contract::{Finding, UpgradeSummary};
+use crate::judge::{Check, Verdict};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Results {
+    pub format: u32,
+    pub lab_clean: bool,
+    /// False for a run that was killed, or is still going.
+    pub finished: bool,
+    pub stand_ins: bool,
+    pub lab: String,
+    pub route: Option<String>,
+    pub release: Option<String>,
+    pub platform: Option<String>,
+    pub started: Timestamp,
+    pub seconds: f64,
+    pub time_scale: f64,
+    pub cases: Vec<CaseResult>,
+    pub findings: Vec<Finding>,
+    pub remaining: Vec<Remaining>,
+    pub restore_command: String,
+    pub notes: Vec<String>,
+    pub blind_spans: Vec<Span>,
+    pub upgrade: Option<UpgradeSummary>,
+    pub polarion: Option<Polarion>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CaseResult {
+    #[serde(flatten)]
+    pub info: CaseInfo,
+    /// The gravest verdict of its attempts.
+    pub verdict: Verdict,
+    pub message: String,
+    pub seconds: f64,
+    /// The share of the attempts that passed, of those that were not skipped.
+    pub pass_rate: Option<f64>,
+    pub attempts: Vec<Attempt>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Trend>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slower_steps: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub verdict: Verdict,
+    pub message: String,
+    pub from: f64,
+    pub to: f64,
+    pub steps: Vec<StepResult>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepResult {
+    pub title: String,
+    pub command: Option<String>,
+    pub from: f64,
+    pub to: f64,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Span {
+    pub from: f64,
+    pub to: f64,
+    pub why: String,
+}
+
+/// Something that keeps the lab from being as it was.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Remaining {
+    pub case: String,
+    pub what: String,
+    pub why: Option<String>,
+    pub command: Option<String>,
+}
+
+/// How a result compares with the baseline's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trend {
+    New,
+    StillFailing,
+    Fixed,
+    Unchanged,
+    NotCompared,
+}
+
+impl Trend {
+    /// The words for a report, where there is something to say.
+    pub fn label(self) -> Option<&'static str> {
+        match self {
+            Self::New => Some("new"),
+            Self::StillFailing => Some("still failing"),
+            Self::Fixed => Some("fixed"),
+            Self::Unchanged | Self::NotCompared => None,
+        }
+    }
+}
+
+/// The exit codes, from the most harmless to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Success,
+    Blocked,
+    Failed,
+    NotRestored,
+    Usage,
+}
+
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Success => 0,
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::Blocked => 3,
+            Self::NotRestored => 4,
+        }
+    }
+}
+
+impl CaseResult {
+    /// The attempt that gave the case its verdict.
+    pub fn decisive(&self) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.verdict == self.verdict)
+    }
+
+    /// `2 of 5`: the attempts with `verdict`, of those that were not skipped.
+    pub fn rate_of(&self, verdict: Verdict) -> String {
+        let count =
+            |fits: &dyn Fn(Verdict) -> bool| self.attempts.iter().filter(|attempt| fits(attempt.verdict)).count();
+        format!("{} of {}", count(&|of| of == verdict), count(&|of| of != Verdict::Skipped))
+    }
+}
+
+impl Results {
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.cases.iter().filter(|case| case.verdict == verdict).count()
+    }
+
+    /// `5 passed, 1 failed`, leaving out the rarer verdicts where they did not occur.
+    pub fn tally(&self) -> String {
+        let shown = [Verdict::Passed, Verdict::Failed, Verdict::Blocked, Verdict::Known, Verdict::Skipped];
+        let shown = shown
+            .into_iter()
+            .filter(|verdict| matches!(verdict, Verdict::Passed | Verdict::Failed) || self.count(*verdict) > 0);
+        shown.map(|verdict| format!("{} {verdict}", self.count(verdict))).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn exit(&self) -> Exit {
+        if !self.lab_clean {
+            Exit::NotRestored
+        } else if self.count(Verdict::Failed) > 0 || self.findings.iter().any(Finding::is_fatal) {
+            Exit::Failed
+        } else if self.count(Verdict::Blocked) > 0 || self.count(Verdict::Skipped) == self.cases.len() {
+            Exit::Blocked
+        } else {
+            Exit::Success
+        }
+    }
+
+    /// Marks each case as new, still failing or fixed, and notes the steps that became much slower.
+    pub fn compare_with(&mut self, baseline: &Self) {
+        let earlier: std::collections::HashMap<_, _> =
+            baseline.cases.iter().map(|case| (&case.info.id, case)).collect();
+        let fails = |verdict| matches!(verdict, Verdict::Failed | Verdict::Known);
+        for case in &mut self.cases {
+            let before = earlier.get(&case.info.id);
+            let failed_before = before.is_some_and(|before| fails(before.verdict));
+            case.baseline = Some(match (case.verdict, failed_before) {
+                (verdict, true) if fails(verdict) => Trend::StillFailing,
+                (verdict, false) if fails(verdict) => Trend::New,
+                (Verdict::Passed, true) => Trend::Fixed,
+                (verdict, _) if before.is_some_and(|before| before.verdict == verdict) => Trend::Unchanged,
+                _ => Trend::NotCompared,
+            });
+            let comparable =
+                before.filter(|before| before.verdict == Verdict::Passed && case.verdict == Verdict::Passed);
+            if let Some((now, then)) = case.decisive().zip(comparable.and_then(|before| before.decisive())) {
+                case.slower_steps =
+                    now.steps.iter().zip(&then.steps).filter_map(|(now, then)| slowdown(now, then)).collect();
+            }
+        }
+    }
+}
+
+/// Much slower is twice as long, and by enough that scheduling noise cannot explain it.
+fn slowdown(now: &StepResult, then: &StepResult) -> Option<String> {
+    let (took, used_to) = (now.to - now.from, then.to - then.from);
+    (now.title == then.title && took > 2.0 * used_to && took - used_to > 2.0)
+        .then(|| format!("\"{}\" took {took:.1}s, up from {used_to:.1}s", now.title))
+}
