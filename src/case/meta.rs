@@ -13,7 +13,7 @@ use super::requires::Requires;
 use super::step::TableStep;
 
 /// The keys that YAML and Rust cases share.
-pub const KEYS: [&str; 13] = [
+pub const KEYS: [&str; 14] = [
     "id",
     "title",
     "description",
@@ -22,6 +22,7 @@ pub const KEYS: [&str; 13] = [
     "bugs",
     "tags",
     "opt-in",
+    "needs",
     "requires",
     "disturbs",
     "throughout",
@@ -48,6 +49,8 @@ pub struct CaseMeta {
     pub recover_within: Duration,
     pub watches: Vec<Objects>,
     pub changes: Vec<Objects>,
+    /// The part of `needs` that the case states, because no step shows it.
+    pub stated_needs: BTreeSet<Need>,
     pub needs: BTreeSet<Need>,
     /// The longest that its steps can take.
     pub limit: Duration,
@@ -125,6 +128,8 @@ impl CaseMeta {
         };
         let operators =
             |node: &Node| node.items().iter().map(plain("an operator's name")).collect::<Parsed<BTreeSet<_>>>();
+        let stated_needs =
+            BTreeSet::from_iter(fields.list("needs", |node| Need::parse(node, &[Need::Reboot, Need::Destroy]))?);
         let mut meta = Self {
             id: plain("an id")(fields.require("id")?)?,
             title: fields.require("title")?.text()?.trim().to_owned(),
@@ -149,7 +154,8 @@ impl CaseMeta {
             recover_within: fields.optional("recover-within", Node::duration)?.unwrap_or(Duration::from_secs(20 * 60)),
             watches: Vec::new(),
             changes: Vec::new(),
-            needs: BTreeSet::new(),
+            needs: stated_needs.clone(),
+            stated_needs,
             limit: Duration::ZERO,
             outline: Vec::new(),
             place: place.clone(),

@@ -144,6 +144,20 @@ struct Term {
 }
 
 impl Selector {
+    /// Whether no object can fit both, because they want different values of one label.
+    pub fn excludes(&self, other: &Self) -> bool {
+        let is_definite = |term: &&Term| {
+            !term.negated && !term.values.is_empty() && !term.values.iter().any(|value| value.contains("${"))
+        };
+        let clash = |one: &Term, two: &Term| {
+            one.label == two.label && !one.values.iter().any(|value| two.values.contains(value))
+        };
+        self.terms
+            .iter()
+            .filter(is_definite)
+            .any(|one| other.terms.iter().filter(is_definite).any(|two| clash(one, two)))
+    }
+
     fn matches(&self, labels: &Value) -> bool {
         self.terms.iter().all(|term| {
             let fits = |value: &str| term.values.is_empty() || term.values.iter().any(|wanted| wanted == value);

@@ -35,6 +35,8 @@ pub struct Facts {
     pub topology: Option<String>,
     /// `None` before capabilities existed, when everything was installed.
     pub capabilities: Option<Capabilities>,
+    /// For reports only: no case can ask for it.
+    pub stand_ins: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::RwLock;
 
 use super::resource::{Resource, Target, text_at};
-use crate::lab::LabHost;
+use crate::labs::LabHost;
 use crate::redact;
 use crate::text::span;
 
@@ -102,6 +102,12 @@ impl Call {
         Self::write(Method::DELETE, path.into(), "application/json", &options)
     }
 
+    /// A kubelet's removal of a pod that has stopped.
+    pub fn delete_now(path: impl Into<String>, uid: &str) -> Self {
+        let options = serde_json::json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+        Self::write(Method::DELETE, path.into(), "application/json", &options)
+    }
+
     pub fn merge(path: impl Into<String>, body: &Value) -> Self {
         Self::write(Method::PATCH, path.into(), "application/merge-patch+json", body)
     }
@@ -146,6 +152,7 @@ struct Inner {
 
 impl Api {
     pub fn new(config: Config, lab_host: Option<Arc<LabHost>>, outage_wait: Duration) -> anyhow::Result<Self> {
+        crate::labs::http::choose_tls_provider();
         let client = Mutex::new(Client::try_from(config.clone())?);
         Ok(Self {
             inner: Arc::new(Inner { config, client, runtime: Handle::current(), lab_host, writing: Arc::default() }),

@@ -154,6 +154,15 @@ impl Changes {
         Ok(objects)
     }
 
+    async fn ensure_undo_is_allowed(&self, verb: &str, target: &Target) -> Result<()> {
+        ensure!(
+            self.journal.cluster.may(verb, target).await?,
+            "permission denied: the undo would have to {verb} {}, so the change was not made",
+            target.objects
+        );
+        Ok(())
+    }
+
     pub fn has_created(&self, object: &Value) -> bool {
         self.pending
             .iter()
@@ -173,6 +182,12 @@ impl Changes {
             "deleting {} cannot be undone, and needs --allow destroy",
             target.objects
         );
+        if objects
+            .iter()
+            .any(|object| !is_destroyed(self, object) && !self.has_created(object) && !is_disposable(object))
+        {
+            self.ensure_undo_is_allowed("create", target).await?;
+        }
         for object in objects {
             let (id, old_uid) = (target.id_of(&object), uid(&object).to_owned());
             if is_destroyed(self, &object) {
@@ -277,6 +292,7 @@ impl Changes {
             self.last_write = None;
             return Ok(());
         }
+        self.ensure_undo_is_allowed("delete", target).await?;
         let marker = random_token();
         let mut annotations = manifest["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
         annotations.insert(CREATED_BY.into(), json!(marker));

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::api::{Api, ApiError, Call};
 use super::discovery::Discovery;
 use super::recorder::Recorder;
 use super::resource::{Target, text_at};
 use crate::case::{Facts, Objects};
-use crate::lab::Access;
+use crate::labs::Access;
 use crate::record::Log;
 
 pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
+/// The annotation on ClusterVersion by which stand-ins own up, however they are reached.
+pub const STAND_INS: &str = "operator-e2e/stand-ins";
 const INFRASTRUCTURE: &str = "/apis/config.openshift.io/v1/infrastructures/cluster";
 
 pub struct Cluster {
@@ -76,6 +78,7 @@ impl Cluster {
                 // The field came with single-node clusters.
                 topology: text(&infrastructure, "/status/controlPlaneTopology")
                     .or((!infrastructure.is_null()).then(|| "HighlyAvailable".into())),
+                stand_ins: version["metadata"]["annotations"][STAND_INS].is_string(),
                 capabilities: serde_json::from_value(version["status"]["capabilities"].clone()).ok(),
             }
         });
@@ -112,6 +115,18 @@ impl Cluster {
             Some(target) => Ok(self.api.read(&target).await?),
             None => Ok(Vec::new()),
         }
+    }
+
+    /// Whether the user may do `verb` to the objects of `target`.
+    pub async fn may(&self, verb: &str, target: &Target) -> Result<bool> {
+        let (resource, name) =
+            (&target.resource, target.objects.name.as_ref().filter(|_| !["list", "watch", "create"].contains(&verb)));
+        let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": target.namespace, "name": name});
+        let review = Call::post(
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            &json!({"spec": {"resourceAttributes": attributes}}),
+        );
+        Ok(self.api.patiently(review).await?["status"]["allowed"] == true)
     }
 
     /// Waits until `decide` has an answer for the objects. For actions only: it ignores blind spans, so no verdict may rest on it.

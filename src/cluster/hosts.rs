@@ -10,8 +10,8 @@ use super::connection::Cluster;
 use super::resource::{ObjectId, items_at, name, text_at};
 use crate::case::{Objects, Scope};
 use crate::judge::{Condition, Status};
-use crate::lab::files::secret_from_env;
-use crate::lab::{Bmc, NodeAddress};
+use crate::labs::files::secret_from_env;
+use crate::labs::{Bmc, NodeAddress};
 
 pub fn address_of(node: &Value) -> Result<NodeAddress> {
     let internal = items_at(node, "/status/addresses").iter().filter(|address| address["type"] == "InternalIP");

@@ -23,7 +23,7 @@ use super::connection::Cluster;
 use super::lock::{JOURNAL_TYPE, Lock, NAMESPACE};
 use super::resource::{Resource, name, uid};
 use super::undo_steps::{Memory, Undo};
-use crate::lab::{LabHost, PowerState};
+use crate::labs::{LabHost, PowerState};
 use crate::record::{Event, Log};
 use crate::text::{random_token, shell_word};
 

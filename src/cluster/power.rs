@@ -12,7 +12,7 @@ use super::undo::Patience;
 use super::undo_steps::{Undo, UndoCommand};
 use crate::case::{Objects, PatchBody, Via};
 use crate::judge::Condition;
-use crate::lab::{Bmc, NodeAddress, PowerState, Unfinished};
+use crate::labs::{Bmc, NodeAddress, PowerState, Unfinished};
 use crate::text::span;
 
 const HOLD_OFF: &str = "reboot.metal3.io/operator-e2e";

@@ -97,7 +97,14 @@ impl Target {
                 && may_agree(&outer.objects.name, &inner.namespace)
         };
         let is_same_type = self.resource.is(&other.resource.group, &other.resource.plural);
+        let is_disjoint = self
+            .objects
+            .selector
+            .as_ref()
+            .zip(other.objects.selector.as_ref())
+            .is_some_and(|(one, two)| one.excludes(two));
         (is_same_type
+            && !is_disjoint
             && may_agree(&self.namespace, &other.namespace)
             && may_agree(&self.objects.name, &other.objects.name))
             || holds(self, other)

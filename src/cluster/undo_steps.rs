@@ -14,7 +14,7 @@ use super::resource::{ObjectId, is_terminating, items_at, text_at, uid};
 use super::revert::{difference, revert};
 use crate::case::{Objects, json_word};
 use crate::judge::Condition;
-use crate::lab::{Bmc, LabHost, NodeAddress, PowerState};
+use crate::labs::{Bmc, LabHost, NodeAddress, PowerState};
 use crate::redact;
 use crate::text::shell_word;
 

@@ -313,6 +313,7 @@ impl Judge {
     fn decide(&mut self, at: Tick, verdict: Verdict, actual: String) {
         let mut check =
             Check::new(verdict, self.expectation.to_string(), actual, self.expectation.source.place.to_string());
+        check.object = self.expectation.objects.to_string();
         if verdict > Verdict::Passed {
             check.transitions = self.history.lines(|at| self.offset(at));
         }

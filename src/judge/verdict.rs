@@ -36,6 +36,9 @@ impl fmt::Display for Verdict {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
     pub verdict: Verdict,
+    /// The objects that it looked at, as `oc` names them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub object: String,
     pub expected: String,
     pub actual: String,
     /// The state that decided it, a line for each clause.
@@ -54,7 +57,17 @@ pub struct Check {
 impl Check {
     pub fn new(verdict: Verdict, expected: String, actual: String, place: String) -> Self {
         let (seen, transitions) = (Vec::new(), Vec::new());
-        Self { verdict, expected, actual, seen, transitions, place, deadline_used: None, longest_spell_seconds: None }
+        Self {
+            verdict,
+            object: String::new(),
+            expected,
+            actual,
+            seen,
+            transitions,
+            place,
+            deadline_used: None,
+            longest_spell_seconds: None,
+        }
     }
 }
 

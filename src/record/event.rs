@@ -187,7 +187,7 @@ fn present<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
 fn present_checks(checks: &mut [Check]) {
     for check in checks {
         present(
-            [&mut check.expected, &mut check.actual, &mut check.place]
+            [&mut check.object, &mut check.expected, &mut check.actual, &mut check.place]
                 .into_iter()
                 .chain(&mut check.seen)
                 .chain(&mut check.transitions),

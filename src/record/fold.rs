@@ -10,7 +10,7 @@ use super::known::{KnownIssue, excuse_findings};
 use super::lanes::Lanes;
 use super::results::{Attempt, CaseResult, Remaining, Results, Span, StepResult};
 use crate::case::Facts;
-use crate::judge::contract::{Monitor, Severity};
+use crate::judge::contract::{Finding, Monitor};
 use crate::judge::{Check, Verdict};
 
 const CUT_SHORT: &str = "the run ended before this case was judged";
@@ -127,13 +127,13 @@ impl Fold {
         Some(attempt)
     }
 
-    fn is_expired(&self, issue: &KnownIssue) -> bool {
-        issue.expires < self.header.started.to_zoned(TimeZone::UTC).date()
+    fn date(&self) -> jiff::civil::Date {
+        self.header.started.to_zoned(TimeZone::UTC).date()
     }
 
     fn issues_in_force(&self) -> impl Iterator<Item = (usize, &KnownIssue)> + Clone {
         let all = self.header.known_issues.iter().enumerate();
-        all.filter(|(_, issue)| !self.is_expired(issue) && issue.is_for_release(self.facts.release.as_deref()))
+        all.filter(|(_, issue)| issue.is_in_force(self.date(), self.facts.release.as_deref()))
     }
 
     fn judged(&mut self, case: &str, at: f64, verdict: Verdict, message: &str, checks: &[Check]) {
@@ -171,12 +171,7 @@ impl Fold {
 
     pub fn results(&self) -> Results {
         let mut findings = self.monitor.findings(Duration::try_from_secs_f64(self.now).unwrap_or_default());
-        if self.header.strict {
-            findings
-                .iter_mut()
-                .filter(|finding| finding.severity == Severity::Warning)
-                .for_each(|finding| finding.severity = Severity::Error);
-        }
+        findings.iter_mut().filter(|_| self.header.strict).for_each(Finding::make_strict);
         let mut used = self.used_issues.clone();
         used.extend(excuse_findings(&mut findings, self.issues_in_force()));
         let cases: Vec<_> = self.cases.iter().map(|(info, attempts)| case_result(info, attempts)).collect();
@@ -184,7 +179,7 @@ impl Fold {
             format: FORMAT,
             lab_clean: self.remaining.is_empty(),
             finished: self.finished,
-            stand_ins: self.header.stand_ins,
+            stand_ins: self.header.stand_ins || self.facts.stand_ins,
             lab: self.header.lab.clone(),
             route: self.route.clone(),
             release: self.facts.release.clone(),
@@ -192,7 +187,8 @@ impl Fold {
             started: self.header.started,
             seconds: self.now,
             time_scale: self.header.time_scale,
-            notes: self.notes.iter().cloned().chain(self.stale_issues(&cases, &used)).collect(),
+            notes: self.notes.clone(),
+            stale_known_issues: self.stale_issues(&cases, &used),
             cases,
             findings,
             remaining: self.remaining.iter().map(|(_, remaining)| remaining.clone()).collect(),
@@ -211,15 +207,7 @@ impl Fold {
             None => self.route.is_some(),
         };
         let remark = |(index, issue): (usize, &KnownIssue)| {
-            let remark = if self.is_expired(issue) {
-                format!("expired on {}", issue.expires)
-            } else if !used.contains(&index) && was_judged(issue) && issue.is_for_release(self.facts.release.as_deref())
-            {
-                "no longer matches anything".to_owned()
-            } else {
-                return None;
-            };
-            Some(crate::redact::presentable(&format!("known issue {} ({}) {remark}", issue.bug, issue.subject())))
+            issue.staleness(self.date(), self.facts.release.as_deref(), !used.contains(&index) && was_judged(issue))
         };
         self.header.known_issues.iter().enumerate().filter_map(remark).collect()
     }

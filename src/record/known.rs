@@ -63,7 +63,21 @@ impl KnownIssue {
         })
     }
 
-    pub fn is_for_release(&self, release: Option<&str>) -> bool {
+    pub fn is_in_force(&self, today: Date, release: Option<&str>) -> bool {
+        today <= self.expires && self.is_for_release(release)
+    }
+
+    /// Why the entry should be looked at, if it should. `went_unused` is for one whose subject was judged.
+    pub fn staleness(&self, today: Date, release: Option<&str>, went_unused: bool) -> Option<String> {
+        let remark = match today > self.expires {
+            true => format!("expired on {}", self.expires),
+            false if went_unused && self.is_for_release(release) => "no longer matches anything".into(),
+            false => return None,
+        };
+        Some(crate::redact::presentable(&format!("known issue {} ({}) {remark}", self.bug, self.subject())))
+    }
+
+    fn is_for_release(&self, release: Option<&str>) -> bool {
         let release = release.and_then(|release| release.parse::<Version>().ok());
         self.releases.as_ref().is_none_or(|range| release.is_some_and(|release| range.contains(release)))
     }
@@ -99,7 +113,7 @@ impl KnownIssue {
     }
 
     /// What the entry excuses, in words.
-    pub fn subject(&self) -> String {
+    fn subject(&self) -> String {
         self.case.clone().unwrap_or_else(|| {
             format!("{} on {}", self.rule.as_deref().unwrap_or_default(), self.operator.as_deref().unwrap_or_default())
         })

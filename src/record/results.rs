@@ -27,6 +27,8 @@ pub struct Results {
     pub remaining: Vec<Remaining>,
     pub restore_command: String,
     pub notes: Vec<String>,
+    /// The known issues that have expired, or no longer match.
+    pub stale_known_issues: Vec<String>,
     pub blind_spans: Vec<Span>,
     pub upgrade: Option<UpgradeSummary>,
     pub polarion: Option<Polarion>,

@@ -56,6 +56,13 @@ impl Finding {
         Self { rule, operator, severity, message, reason, cases: Vec::new(), longest_spell_seconds: None, known: None }
     }
 
+    /// Counts a warning as an error.
+    pub fn make_strict(&mut self) {
+        if self.severity == Severity::Warning {
+            self.severity = Severity::Error;
+        }
+    }
+
     /// Whether it fails the run.
     pub fn is_fatal(&self) -> bool {
         self.severity == Severity::Error && self.known.is_none()

@@ -1,0 +1,112 @@
+//! `run`, `restore`, `doctor` and `sandbox`.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::arguments::RunCommand;
+use super::complain;
+use crate::harness::{Recording, RunArgs, SelectArgs, Signals, StandInArgs, TargetArgs, artifacts};
+use crate::record::{CaseInfo, Event, Exit};
+use crate::redact::presentable;
+use crate::report::STAND_IN_NOTICE;
+use crate::report::console::{Console, lab_state, say, summary};
+use crate::run::{Stop, conclude_unrun, doctor::examine, run_suite};
+use crate::sandbox::Sandbox;
+
+pub async fn run(command: RunCommand) -> Result<Exit> {
+    let (cases, plan) = (command.select.select(false)?, command.target.plan()?);
+    let (mut settings, header) = command.run.resolve(&plan)?;
+    let baseline = command.baseline.as_deref().map(artifacts::read_results).transpose()?;
+    let (folder, mut signals, interrupt) =
+        (artifacts::create(command.run.artifacts)?, Signals::catch()?, CancellationToken::new());
+    settings.artifacts.clone_from(&folder);
+    let recording = Recording::start(header, Some(&folder), Some(Console::default()), baseline)?;
+    cases.iter().for_each(|case| recording.log.emit(Event::Selected(Box::new(CaseInfo::from(&case.meta)))));
+    // A run that is killed outright must not leave an earlier run's reports, or none.
+    recording.report().await.1?;
+    say(&format!("running {} cases on {}", cases.len(), presentable(&plan.lab.name)));
+    let work = async {
+        let launch = plan.launch(settings, &recording.log, &interrupt).await;
+        match &launch {
+            Ok(launch) => run_suite(&launch.session, &cases, command.repeat.into()).await,
+            Err(error) => cases
+                .iter()
+                .for_each(|case| conclude_unrun(&recording.log, &case.meta.id, &Stop::blocked(format!("{error:#}")))),
+        }
+        launch
+    };
+    let launch = tokio::select! {
+        launch = work => Some(launch),
+        () = signals.interrupt(&recording, &interrupt) => None,
+    };
+    recording.log.emit(Event::RunEnded);
+    let (results, written) = recording.report().await;
+    say(&format!("\n{}\nreports: {}", summary(&results), folder.display()));
+    drop(launch);
+    // A signal can cut a recovery or a repeat short, and leave nothing but passes behind.
+    let least = if interrupt.is_cancelled() { Exit::Blocked } else { Exit::Success };
+    Ok(results.exit().max(written.map_or_else(|error| complain(&error, Exit::Blocked), |()| least)))
+}
+
+pub async fn restore(target: &TargetArgs, lock_wait: Duration) -> Result<Exit> {
+    ensure!(target.is_given(), "name the lab with --kubeconfig FILE, --ssh HOST or --lab FILE");
+    let (plan, mut signals, interrupt) = (target.plan()?, Signals::catch()?, CancellationToken::new());
+    let recording = Recording::start(plan.header(), None, Some(Console::default()), None)?;
+    let work = async {
+        let launch = plan.launch(plan.settings(), &recording.log, &interrupt).await?;
+        launch.session.restore(lock_wait).await
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        () = signals.interrupt(&recording, &interrupt) => Err(anyhow::anyhow!("interrupted by a signal")),
+    };
+    recording.log.emit(Event::RunEnded);
+    let (results, _) = recording.report().await;
+    if outcome.is_ok() || !results.lab_clean {
+        say(&lab_state(&results));
+    }
+    let exit = outcome.map_or_else(|error| complain(&error, Exit::Blocked), |()| Exit::Success);
+    Ok(if results.lab_clean { exit } else { Exit::NotRestored })
+}
+
+pub async fn doctor(select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
+    let (cases, plan) = (select.select(false)?, target.plan()?);
+    let launch = match plan.look(run.resolve(&plan)?.0).await {
+        Ok(launch) => launch,
+        Err(error) => {
+            say(&presentable(&format!("FAIL: route: {error:#}")));
+            return Ok(Exit::Blocked);
+        }
+    };
+    let diagnoses = examine(&launch.session, &cases).await;
+    for diagnosis in &diagnoses {
+        say(&presentable(&format!(
+            "{} {}: {}",
+            if diagnosis.outcome == Exit::Success { "ok:  " } else { "FAIL:" },
+            diagnosis.subject,
+            diagnosis.detail
+        )));
+    }
+    Ok(diagnoses.iter().map(|diagnosis| diagnosis.outcome).max().unwrap_or(Exit::Success))
+}
+
+pub async fn sandbox(stand_ins: &StandInArgs, time_scale: Option<f64>) -> Result<Exit> {
+    let mut options = stand_ins.options()?;
+    options.time_scale = time_scale.unwrap_or(options.time_scale);
+    let hint = format!("--time-scale {} --allow upgrade --upgrade-to {}", options.time_scale, options.upgrade_image());
+    let sandbox = match tokio::task::spawn_blocking(move || Sandbox::start(&options)).await? {
+        Ok(sandbox) => sandbox,
+        Err(error) => return Ok(complain(&error, Exit::Blocked)),
+    };
+    let mut signals = Signals::catch()?;
+    say(&sandbox.kubeconfig().display().to_string());
+    eprintln!(
+        "{}\nTo run cases on it, add: --kubeconfig {} {hint}\nCtrl-C stops it.",
+        STAND_IN_NOTICE.replace("run used", "cluster has"),
+        sandbox.kubeconfig().display()
+    );
+    signals.next().await;
+    Ok(Exit::Success)
+}

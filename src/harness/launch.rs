@@ -1,0 +1,48 @@
+//! From a checked target to a session on it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use super::target::Plan;
+use crate::cluster::Cluster;
+use crate::labs::Access;
+use crate::record::Log;
+use crate::run::{Session, Settings, connect};
+use crate::sandbox::Sandbox;
+
+pub struct Launch {
+    pub session: Arc<Session>,
+    _sandbox: Option<Sandbox>,
+}
+
+impl Plan {
+    /// Starts the stand-ins, if the target has them, and opens the route.
+    async fn open(&self) -> Result<(Access, Option<Sandbox>)> {
+        let (mut lab, mut sandbox) = (self.lab.clone(), None);
+        if let Some(options) = self.stand_ins.clone() {
+            let started = tokio::task::spawn_blocking(move || Sandbox::start(&options))
+                .await?
+                .with_context(|| format!("cannot start the {}", lab.name))?;
+            lab.kubeconfig = sandbox.insert(started).kubeconfig().display().to_string();
+        }
+        Ok((Access::open(&lab).await?, sandbox))
+    }
+
+    /// For a command that must change nothing, not even what a dead run has left on the hosts.
+    pub async fn look(&self, settings: Settings) -> Result<Launch> {
+        let (access, _sandbox) = self.open().await?;
+        let cluster = Cluster::connect(access, Log::discarding(), std::time::Duration::ZERO).await?;
+        Ok(Launch { session: Session::start(cluster, settings, CancellationToken::new()).await, _sandbox })
+    }
+
+    pub async fn launch(&self, settings: Settings, log: &Log, interrupt: &CancellationToken) -> Result<Launch> {
+        let launch = async {
+            let (access, _sandbox) = self.open().await?;
+            let cluster = connect(access, log, &settings).await?;
+            Ok(Launch { session: Session::start(cluster, settings, interrupt.clone()).await, _sandbox })
+        };
+        interrupt.run_until_cancelled(launch).await.context("interrupted by a signal")?
+    }
+}

@@ -1,0 +1,19 @@
+//! Chooses a target and wires a run to its reports, for the command line and the rstest fixture alike.
+
+pub mod artifacts;
+pub mod dumps;
+mod fixture;
+mod launch;
+mod options;
+mod recording;
+mod selection;
+mod signals;
+mod target;
+
+pub use fixture::{Lab, lab};
+pub use launch::Launch;
+pub use options::{RunArgs, read_known_issues};
+pub use recording::Recording;
+pub use selection::{SelectArgs, load_cases};
+pub use signals::{Signals, guard_output};
+pub use target::{Plan, StandInArgs, TargetArgs};

@@ -1,0 +1,84 @@
+//! Runs a script through a remote `sh -s`, and knows whether it really ended.
+//!
+//! The script travels on standard input, so that no secret in it reaches a command line. Its status comes back
+//! in a marker, because libssh2 reports 0 for a command that never gave one.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use crate::text::{random_token, shell_word, span};
+
+const MOST_OUTPUT: usize = 16 << 20;
+
+#[derive(Debug)]
+pub struct Output {
+    pub status: i32,
+    /// Standard output and standard error together.
+    pub text: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unfinished {
+    #[error("the shell did not start: {0}")]
+    NotStarted(String),
+    #[error("the command ended without an exit status: the connection or the host went away")]
+    NoStatus,
+    #[error("the command did not end within {}, and was stopped", span(*.0))]
+    TimedOut(Duration),
+    #[error("the command printed more than {} MiB, and was stopped", MOST_OUTPUT >> 20)]
+    TooLoud,
+}
+
+impl Output {
+    /// The text, if the command succeeded.
+    pub fn success(self) -> Result<String> {
+        match self.status {
+            0 => Ok(self.text),
+            status => bail!("the command exited {status}: {:?}", self.text.trim()),
+        }
+    }
+}
+
+pub async fn run(mut shell: UnixStream, script: &str, timeout: Duration) -> Result<Output> {
+    let marker = random_token();
+    // The reader stops the whole process group if the channel closes first, so nothing outlives a timeout.
+    let wrapped = format!(
+        "{{ exec 3<&0 2>&1; (read -r _ <&3; kill -TERM 0) >/dev/null 2>&1 & e2e_watchdog=$!; echo {marker}; (eval {}) </dev/null 3<&-; \
+         e2e_status=$?; kill $e2e_watchdog; printf '{marker}%3d\\n' $e2e_status; exit; }}\n",
+        shell_word(script)
+    );
+    let mut received = Vec::new();
+    let ends_with_status = |received: &[u8]| {
+        received
+            .len()
+            .checked_sub(4)
+            .is_some_and(|end| received[..end].ends_with(marker.as_bytes()) && received[end] != b'\n')
+    };
+    let exchange = async {
+        // A failed write shows below, together with whatever the other side said.
+        shell.write_all(wrapped.as_bytes()).await.ok();
+        while !ends_with_status(&received)
+            && received.len() <= MOST_OUTPUT
+            && shell.read_buf(&mut received).await.is_ok_and(|count| count > 0)
+        {}
+    };
+    let timed_out = tokio::time::timeout(timeout, exchange).await.is_err();
+    let text = String::from_utf8_lossy(&received);
+    let Some((_, body)) = text.split_once(&format!("{marker}\n")) else {
+        // In silence, the script may have started without our hearing of it.
+        bail!(match (text.trim(), timed_out) {
+            ("", true) => Unfinished::TimedOut(timeout),
+            ("", false) => Unfinished::NoStatus,
+            (said, _) => Unfinished::NotStarted(said.to_owned()),
+        })
+    };
+    match body.rsplit_once(&marker).and_then(|(text, status)| Some((text, status.get(..3)?.trim().parse().ok()?))) {
+        Some((text, status)) => Ok(Output { status, text: text.to_owned() }),
+        None if timed_out => bail!(Unfinished::TimedOut(timeout)),
+        None if received.len() > MOST_OUTPUT => bail!(Unfinished::TooLoud),
+        None => bail!(Unfinished::NoStatus),
+    }
+}

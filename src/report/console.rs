@@ -1,0 +1,190 @@
+//! Live progress on a terminal, plain lines in a log, and the closing summary.
+
+use std::collections::HashMap;
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::{STAND_IN_NOTICE, seconds};
+use crate::judge::Verdict;
+use crate::judge::contract::{Finding, Severity};
+use crate::record::{Attempt, Entry, Event, Fold, Results};
+use crate::text::printable;
+
+/// Prints a line. A closed pipe or terminal must not stop the undo, so errors are ignored.
+pub fn say(text: &str) {
+    writeln!(std::io::stdout().lock(), "{}", printable(text)).ok();
+}
+
+pub struct Console {
+    /// `None` in a log.
+    live: Option<MultiProgress>,
+    bars: HashMap<String, ProgressBar>,
+    /// What each journal entry is for.
+    undo: HashMap<String, String>,
+    last_message: String,
+}
+
+impl Default for Console {
+    fn default() -> Self {
+        let live =
+            std::io::stdout().is_terminal().then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()));
+        Self { live, bars: HashMap::new(), undo: HashMap::new(), last_message: String::new() }
+    }
+}
+
+impl Console {
+    /// Shows `entry`, which `fold` has taken in already.
+    pub fn show(&mut self, entry: &Entry, fold: &Fold) {
+        match &entry.event {
+            Event::Connected { route, facts } => {
+                let release = facts
+                    .release
+                    .as_ref()
+                    .map_or("no OpenShift release".into(), |release| format!("release {release}"));
+                self.print(&format!("route: {route} ({release})"));
+                if fold.header().stand_ins || facts.stand_ins {
+                    self.print(STAND_IN_NOTICE);
+                }
+            }
+            Event::Note { case: None, text } => self.print(&format!("note: {text}")),
+            Event::Note { case: Some(case), text } => self.progress(case, text),
+            Event::StepStarted { case, title, .. } => self.progress(case, title),
+            Event::Judged { case, .. } => {
+                let Some(attempt) = fold.latest_attempt(case).filter(|attempt| attempt.verdict != Verdict::Passed)
+                else {
+                    return;
+                };
+                // An unreachable lab blocks every case for the one reason.
+                match attempt.verdict == Verdict::Blocked && attempt.message == self.last_message {
+                    true => self.print(&format!("BLOCKED: {case}: for the same reason")),
+                    false => self.print(&verdict_lines(case, attempt)),
+                }
+                self.last_message.clone_from(&attempt.message);
+            }
+            Event::CaseEnded { case, .. } => {
+                self.bars.remove(case).inspect(|bar| bar.finish_and_clear());
+                // A pass stands only once the lab has recovered.
+                fold.latest_attempt(case)
+                    .filter(|attempt| attempt.verdict == Verdict::Passed)
+                    .inspect(|attempt| self.print(&verdict_lines(case, attempt)));
+            }
+            Event::Blind { resource, from, why } => {
+                self.print(&format!("note: blind on {resource} for {}: {why}", seconds(entry.at - from)))
+            }
+            Event::UndoStored { name, what, .. } => drop(self.undo.insert(name.clone(), what.clone())),
+            Event::UndoFailed { name, why } => {
+                self.print(&format!("note: still to {}: {why}", self.undo.get(name).unwrap_or(name)))
+            }
+            Event::RunEnded => self.bars.drain().for_each(|(_, bar)| bar.finish_and_clear()),
+            _ => {}
+        }
+    }
+
+    fn progress(&mut self, case: &str, text: &str) {
+        let text = text.lines().next().unwrap_or_default();
+        let Some(live) = &self.live else { return say(&format!("      {case}: {text}")) };
+        let bar = self.bars.entry(case.to_owned()).or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {elapsed:>4} {prefix}: {wide_msg}")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let bar = live.add(ProgressBar::new_spinner().with_style(style).with_prefix(case.to_owned()));
+            bar.enable_steady_tick(Duration::from_millis(200));
+            bar
+        });
+        bar.set_message(text.to_owned());
+    }
+
+    fn print(&self, text: &str) {
+        match &self.live {
+            Some(live) => live.suspend(|| say(text)),
+            None => say(text),
+        }
+    }
+}
+
+/// Prow's log viewer highlights `FAIL: ` and `ERROR:`.
+pub fn verdict_lines(case: &str, attempt: &Attempt) -> String {
+    let took = seconds(attempt.to - attempt.from);
+    let details = format!("\n{}", attempt.message).replace('\n', "\n    ");
+    match attempt.verdict {
+        Verdict::Passed => format!("PASS: {case} ({took})"),
+        Verdict::Skipped => format!("SKIP: {case}: {}", attempt.message),
+        Verdict::Known => format!("KNOWN: {case} ({took}){details}"),
+        Verdict::Failed => format!("FAIL: {case} ({took}){details}"),
+        Verdict::Blocked => format!("BLOCKED: {case} ({took}){details}"),
+    }
+}
+
+pub fn finding_line(finding: &Finding) -> String {
+    let label = finding.known.as_ref().map_or(finding.severity.to_string(), |bug| format!("known issue {bug}"));
+    format!("{label}: {}: {}: {}", finding.operator, finding.rule, finding.message)
+}
+
+pub fn lab_state(results: &Results) -> String {
+    if results.lab_clean {
+        return match (&results.route, results.finished, &results.upgrade) {
+            (None, ..) => "The lab was not reached, and nothing was changed.".into(),
+            (_, false, _) => "The run did not finish. No change was pending where its record ends.".into(),
+            (.., Some(upgrade)) => format!(
+                "The lab is given back, {} {}.",
+                if upgrade.completed { "upgraded to" } else { "but its upgrade is unfinished, to" },
+                upgrade.version
+            ),
+            _ => "The lab is given back.".into(),
+        };
+    }
+    let mut lines = vec!["The lab is NOT restored. What remains:".to_owned()];
+    for remaining in results.remaining.iter().rev() {
+        lines.push(format!(
+            "  {}: {}{}",
+            remaining.case,
+            remaining.what,
+            remaining.why.as_ref().map(|why| format!(" ({why})")).unwrap_or_default()
+        ));
+        lines.extend(remaining.command.iter().map(|command| format!("    by hand: {command}")));
+    }
+    if results.remaining.iter().any(|remaining| remaining.command.is_some()) {
+        lines.push(format!("To undo it, run: {}", results.restore_command));
+    }
+    lines.join("\n")
+}
+
+pub fn summary(results: &Results) -> String {
+    let mut lines = vec![format!("{}{}", if results.lab_clean { "" } else { "ERROR: " }, lab_state(results))];
+    for case in &results.cases {
+        let is_notable = case.verdict > Verdict::Passed && results.count(Verdict::Blocked) < results.cases.len();
+        let rate = (case.attempts.len() > 1).then(|| format!("{} attempts passed", case.rate_of(Verdict::Passed)));
+        let remarks: Vec<_> = case
+            .baseline
+            .and_then(|trend| trend.label())
+            .map(str::to_owned)
+            .into_iter()
+            .chain(rate)
+            .chain(case.slower_steps.clone())
+            .collect();
+        if is_notable || !remarks.is_empty() {
+            lines.push(format!(
+                "{:<8}{}{}",
+                case.verdict,
+                case.info.id,
+                remarks.iter().map(|remark| format!("; {remark}")).collect::<String>()
+            ));
+        }
+    }
+    lines.extend(results.findings.iter().filter(|finding| finding.severity > Severity::Note).map(finding_line));
+    lines.extend(results.stale_known_issues.iter().map(|remark| format!("note: {remark}")));
+    if let Some(upgrade) = &results.upgrade {
+        let reached = upgrade.operators.iter().map(|operator| {
+            format!("{} {}", operator.operator, operator.reached_after_seconds.map_or("never".into(), seconds))
+        });
+        lines.push(format!(
+            "upgrade took {}; at the new version after: {}",
+            seconds(upgrade.seconds),
+            reached.collect::<Vec<_>>().join(", ")
+        ));
+    }
+    lines.extend(results.stand_ins.then(|| STAND_IN_NOTICE.to_owned()));
+    lines.push(format!("{} in {}", results.tally(), seconds(results.seconds)));
+    lines.join("\n")
+}

@@ -1,0 +1,30 @@
+//! What people and CI systems read. Each is a function of the one record.
+
+pub mod bug_draft;
+pub mod console;
+pub mod html;
+pub mod junit;
+pub mod matrix;
+pub mod polarion;
+pub mod polarion_upload;
+mod timeline_chart;
+mod xml;
+
+/// Every report of a run against stand-ins says this.
+pub const STAND_IN_NOTICE: &str = "This run used stand-in operators: it says nothing about OpenShift.";
+
+fn seconds(value: f64) -> String {
+    crate::text::span(std::time::Duration::try_from_secs_f64(value).unwrap_or_default())
+}
+
+/// The line of a case's message that says what went wrong.
+fn headline(message: &str) -> String {
+    let mut lines = message.lines().take_while(|line| *line != "transitions:" && !line.is_empty());
+    let joined = lines
+        .by_ref()
+        .take(8)
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect::<Vec<_>>()
+        .join(" | ");
+    crate::text::clip(&joined, 2000).into_owned()
+}

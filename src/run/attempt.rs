@@ -1,0 +1,262 @@
+//! One attempt at a case: its turn, its gate, its steps, the evidence, the undo and the recovery.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::case::longest_run;
+use super::context::Cx;
+use super::health::gate;
+use super::preflight::{NOTHING_TO_JUDGE, screen, unmet};
+use super::restore::give_back;
+use super::schedule::Ticket;
+use super::session::Session;
+use super::stop::Stop;
+use super::upgrade::Seat;
+use crate::case::{CaseMeta, Expectation, Need, Objects, Scope, Variables};
+use crate::cluster::{Changes, Owner, evidence};
+use crate::judge::Verdict;
+use crate::record::{Event, Log};
+use crate::text::{file_name, span};
+
+const EVIDENCE_WITHIN: Duration = Duration::from_secs(60);
+
+/// How a case gets its turn.
+pub enum Admission {
+    Queued(Ticket),
+    /// With the other cases that share the upgrade.
+    Seated(Seat),
+}
+
+/// Runs a case that is not part of a suite, as the library does.
+pub async fn run_alone(session: &Arc<Session>, meta: &CaseMeta, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) {
+    let upgraded = meta.needs.contains(&Need::Upgrade) && session.upgrade.has_happened();
+    match screen(session, meta, None).and(if upgraded {
+        Err(Stop::blocked("this process has had its one upgrade"))
+    } else {
+        Ok(())
+    }) {
+        Ok(()) => {
+            attempt(session, meta, Admission::Queued(session.enqueue(meta)), within_limit(session, meta, body)).await
+        }
+        Err(stop) => conclude_unrun(&session.cluster.log, &meta.id, &stop),
+    }
+}
+
+/// `body`, held to the limit that its case declares.
+pub fn within_limit(
+    session: &Session,
+    meta: &CaseMeta,
+    body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>,
+) -> impl AsyncFnOnce(&mut Cx) -> Result<(), Stop> {
+    let limit = session.settings.pace.deadline(meta.limit);
+    async move |cx: &mut Cx| {
+        tokio::time::timeout(limit, body(cx))
+            .await
+            .unwrap_or_else(|_| Err(Stop::blocked(format!("the case ran past its limit of {}", span(limit)))))
+    }
+}
+
+fn announce(log: &Log, case: &str, stop: Option<&Stop>) {
+    let Stop { verdict, message, checks } =
+        stop.cloned().unwrap_or(Stop { verdict: Verdict::Passed, message: String::new(), checks: Vec::new() });
+    log.emit(Event::Judged { case: case.to_owned(), verdict, message, checks });
+}
+
+pub async fn attempt(
+    session: &Arc<Session>,
+    meta: &CaseMeta,
+    admission: Admission,
+    body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>,
+) {
+    let log = &session.cluster.log;
+    let (mut ticket, seat) = match admission {
+        Admission::Queued(ticket) => (Some(ticket), None),
+        Admission::Seated(seat) => (None, Some(seat)),
+    };
+    let admitted = session.unless_interrupted(async {
+        if let Some(ticket) = &mut ticket {
+            ticket.turn().await;
+        }
+        ensure_time_is_left(session, meta)
+    });
+    let journal = match admitted.await {
+        // Not under the interrupt: it may be restoring after a dead run, and heeds a signal itself.
+        Ok(()) if meta.is_disruptive() => {
+            session.hold_lab(session.settings.lock_wait).await.map(Some).map_err(Stop::from)
+        }
+        admitted => admitted.map(|()| None),
+    };
+    let journal = match journal {
+        Ok(journal) => journal,
+        Err(stop) => return conclude_unrun(log, &meta.id, &stop),
+    };
+    log.emit(Event::CaseStarted { case: meta.id.clone() });
+    let mut cx =
+        Cx::new(session, meta, journal.clone().map(|journal| Changes::new(journal, Owner::default(), Vec::new())));
+    cx.actor.seat = seat;
+    let recovered = judge_and_give_back(&mut cx, body).await;
+    log.emit(Event::CaseEnded { case: meta.id.clone(), recovered });
+    if journal.is_some() {
+        session.let_go().await;
+    }
+}
+
+fn ensure_time_is_left(session: &Session, meta: &CaseMeta) -> Result<(), Stop> {
+    let needed = longest_run(meta, session.settings.pace);
+    match session.settings.deadline.map(|deadline| deadline.saturating_sub(session.cluster.log.now())) {
+        Some(left) if left < needed => Err(Stop::blocked(format!(
+            "not started: it may take {} to run and recover, and --deadline leaves {}",
+            span(needed),
+            span(left)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Returns whether the lab was seen to recover.
+async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> bool {
+    let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
+    let log = &session.cluster.log;
+    let (mut recovered, owner) = match session.unless_interrupted(prepare(cx)).await {
+        Ok(prepared) => prepared,
+        Err(stop) => {
+            announce(log, &meta.id, Some(&stop));
+            return false;
+        }
+    };
+    let stop = judge(cx, body).await;
+    cx.actor.seat = None;
+    announce(log, &meta.id, stop.as_ref());
+    if stop.as_ref().is_some_and(|stop| stop.verdict == Verdict::Failed) {
+        session.interrupt.run_until_cancelled(gather_evidence(&session, &meta)).await;
+    }
+    if !cx.actor.has_acted && recovered.is_empty() {
+        return false;
+    }
+    let context = cx.begin_step("Give the lab back", None);
+    let filled = |check: &Expectation| {
+        cx.actor.variables.fill(&check.source).and_then(|source| Expectation::parse(&source)).ok()
+    };
+    // A check on a value that the case never got to has nothing to look at.
+    recovered = recovered
+        .iter()
+        .filter_map(filled)
+        .filter(|check| Variables::first_reference(&check.source).is_none())
+        .collect();
+    cx.view.known_issue_patience = None;
+    let outcome = give_back(&session, &mut cx.view, cx.actor.changes.as_mut(), &owner, recovered).await;
+    let was_awaited = outcome.is_some();
+    let (mut checks, unreachable) =
+        outcome.unwrap_or(Ok(Vec::new())).map_or_else(|stop| (Vec::new(), Err(stop)), |checks| (checks, Ok(())));
+    checks
+        .iter_mut()
+        .filter(|check| check.place.starts_with("(built in)"))
+        .for_each(|check| check.place = meta.place.to_string());
+    let Err(trouble) = cx.end_step(&context, checks).and(unreachable) else { return was_awaited };
+    // After a blocked step, trouble in the recovery says nothing about the product.
+    if stop.as_ref().is_none_or(|stop| stop.verdict == Verdict::Failed) {
+        announce(log, &meta.id, Some(&stop.map_or(trouble.clone(), |stop| stop.and(trouble))));
+    }
+    false
+}
+
+/// Everything before the first step. Returns the `recovered` checks that apply, and what the journal is told.
+async fn prepare(cx: &mut Cx) -> Result<(Vec<Expectation>, Owner), Stop> {
+    let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
+    if meta.is_disruptive() {
+        session.ensure_unspoiled()?;
+    }
+    if let Some(reason) = unmet(&session.cluster, &meta.requires).await? {
+        return Err(Stop::skipped(reason));
+    }
+    gate(&mut cx.view, &meta, session.settings.pace).await?;
+    for objects in meta
+        .watches
+        .iter()
+        .filter(|objects| !matches!(&objects.scope, Scope::Namespace(namespace) if namespace.contains("${")))
+    {
+        // A type may come with a later step, or be named only under a `when`. The step that needs it reports the error.
+        if session.cluster.known_target(objects)?.is_some() {
+            cx.view.watch(objects).await.ok();
+        }
+    }
+    let issues: Vec<_> = session.settings.known_issues.iter().filter(|issue| issue.is_for_case(&meta.id)).collect();
+    cx.view.known_issue_patience = issues.iter().map(|issue| issue.longest().unwrap_or_default()).max();
+    let (throughout, recovered) = (cx.applicable(&meta.throughout).await?, cx.applicable(&meta.recovered).await?);
+    cx.view.catch_up(throughout.iter().flat_map(Expectation::watched), None).await?;
+    cx.view.open_throughout(throughout).await?;
+    let storable = recovered.iter().filter(|check| Variables::first_reference(&check.source).is_none());
+    let owner = Owner {
+        case: meta.id.clone(),
+        disturbs: meta.disturbed().to_vec(),
+        recovered: storable.map(|check| check.source.to_string()).collect(),
+        recover_within_seconds: meta.recover_within.as_secs().max(1),
+    };
+    cx.actor.changes.iter_mut().for_each(|changes| changes.owner = owner.clone());
+    Ok((recovered, owner))
+}
+
+/// Runs the body. `None` is a pass.
+async fn judge(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> Option<Stop> {
+    let session = cx.actor.session.clone();
+    let panicked = |panic: Box<dyn std::any::Any + Send>| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Stop::failed(format!("the case panicked: {}", message.unwrap_or_default())))
+    };
+    let returned = session
+        .unless_interrupted(async { AssertUnwindSafe(body(cx)).catch_unwind().await.unwrap_or_else(panicked) })
+        .await;
+    let mut stop = cx.stopped.take().into_iter().chain(returned.err()).reduce(Stop::and);
+    let checks = match session.unless_interrupted(cx.view.close_throughout(stop.is_none()).map(Ok)).await {
+        Ok(checks) => checks,
+        Err(interrupted) => return stop.or(Some(interrupted)),
+    };
+    if !checks.is_empty() {
+        cx.judged += checks.iter().filter(|check| check.verdict == Verdict::Passed).count();
+        cx.begin_step("Throughout the case", None);
+        stop = stop.into_iter().chain(cx.end_step("throughout the case", checks).err()).reduce(Stop::and);
+    }
+    stop.or_else(|| (cx.judged == 0).then(|| Stop::skipped(NOTHING_TO_JUDGE)))
+}
+
+async fn gather_evidence(session: &Session, meta: &CaseMeta) {
+    let (cluster, base) = (&session.cluster, session.settings.artifacts.join("evidence"));
+    let name = file_name(&meta.id);
+    let folder = (1..)
+        .map(|attempt| base.join(if attempt == 1 { name.clone() } else { format!("{name}-{attempt}") }))
+        .find(|folder| !folder.exists())
+        .unwrap_or(base);
+    let named: Vec<_> = meta
+        .watches
+        .iter()
+        .chain(&meta.changes)
+        .filter(|objects| !objects.to_string().contains("${"))
+        .cloned()
+        .collect();
+    let is_operator = |objects: &&Objects| {
+        cluster
+            .known_target(objects)
+            .is_ok_and(|target| target.is_some_and(|target| target.resource.kind == "ClusterOperator"))
+    };
+    let operators: Vec<_> = named
+        .iter()
+        .filter(is_operator)
+        .filter_map(|objects| objects.name.clone())
+        .chain(meta.disturbed().to_vec())
+        .collect();
+    let outcome = tokio::time::timeout(EVIDENCE_WITHIN, evidence::gather(cluster, &folder, &operators, &named)).await;
+    let shortfall =
+        outcome.unwrap_or_else(|elapsed| Err(elapsed.into())).err().map(|error| format!(", incomplete: {error:#}"));
+    let shown = folder.strip_prefix(&session.settings.artifacts).unwrap_or(&folder);
+    cluster.log.note(Some(&meta.id), format!("evidence is in {}{}", shown.display(), shortfall.unwrap_or_default()));
+}
+
+/// Records the verdict of a case that never began.
+pub fn conclude_unrun(log: &Log, case: &str, stop: &Stop) {
+    log.emit(Event::CaseStarted { case: case.to_owned() });
+    announce(log, case, Some(stop));
+    log.emit(Event::CaseEnded { case: case.to_owned(), recovered: false });
+}

@@ -1,0 +1,59 @@
+//! A kind cluster, with a kubeconfig file of its own.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::control_plane::private_folder;
+use super::process::{Tethered, output_of};
+use crate::text::random_token;
+
+#[derive(Clone, Debug, Default)]
+pub struct KindOptions {
+    /// A cluster of this name is reused if it exists, and is then kept.
+    pub name: Option<String>,
+    pub image: Option<String>,
+    pub config: Option<PathBuf>,
+    pub keep: bool,
+}
+
+pub struct KindCluster {
+    _deletion: Option<Tethered>,
+    _cleanup: Tethered,
+    pub kubeconfig: PathBuf,
+}
+
+impl KindCluster {
+    pub fn start(options: &KindOptions) -> Result<Self> {
+        let (folder, cleanup) = private_folder()?;
+        let (kubeconfig, name) = (
+            folder.join("kubeconfig"),
+            options.name.clone().unwrap_or_else(|| format!("operator-e2e-{}", &random_token()[..6])),
+        );
+        let kind = |arguments: &[&str]| {
+            let mut command = Command::new("kind");
+            command.args(arguments).args(["--name", &name, "--kubeconfig"]).arg(&kubeconfig);
+            command
+        };
+        let mut deletion = None;
+        if output_of(Command::new("kind").args(["get", "clusters"]))?.lines().any(|existing| existing == name) {
+            output_of(&mut kind(&["export", "kubeconfig"]))?;
+        } else {
+            if options.keep {
+                eprintln!(
+                    "the kind cluster stays; reuse it with --kind-name {name}, or remove it with `kind delete cluster --name {name}`"
+                );
+            } else {
+                deletion = Some(Tethered::afterwards(
+                    r#"kind delete cluster --name "$1" --kubeconfig "$2""#,
+                    &[name.as_ref(), kubeconfig.as_os_str()],
+                )?);
+            }
+            let mut create = kind(&["create", "cluster", "--wait", "5m"]);
+            create.args(options.image.iter().flat_map(|image| ["--image", image]));
+            output_of(create.args(options.config.iter().flat_map(|config| ["--config".as_ref(), config.as_os_str()])))?;
+        }
+        Ok(Self { _deletion: deletion, _cleanup: cleanup, kubeconfig })
+    }
+}

@@ -1,0 +1,180 @@
+//! What the stand-ins share: plain reads and writes, workloads, and a controller's loop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::bugs::Bug;
+use super::running::SandboxOptions;
+use crate::case::Objects;
+use crate::cluster::{Call, Cluster, Feed, ObjectId, Sighting, Target, is_applied, uid};
+
+pub struct Kit {
+    pub cluster: Arc<Cluster>,
+    pub options: SandboxOptions,
+    /// What every pod runs.
+    pub image: String,
+}
+
+pub fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+pub fn owner_reference(owner: &Value) -> Value {
+    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": uid(owner)}])
+}
+
+/// Whether every pod of a Deployment or DaemonSet is current and available.
+pub fn is_rolled_out(workload: &Value) -> bool {
+    let status = &workload["status"];
+    let (wanted, counts) = match workload["kind"].as_str() {
+        Some("DaemonSet") => {
+            (&status["desiredNumberScheduled"], ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"])
+        }
+        _ => (&workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]),
+    };
+    !wanted.is_null()
+        && status["observedGeneration"] == workload["metadata"]["generation"]
+        && counts.iter().all(|count| status[count] == *wanted)
+}
+
+impl Kit {
+    pub fn has(&self, bug: Bug) -> bool {
+        self.options.bug == Some(bug)
+    }
+
+    /// A recorded delay at the sandbox's pace.
+    pub fn scaled(&self, seconds: f64) -> Duration {
+        Duration::from_secs_f64(seconds * self.options.time_scale)
+    }
+
+    pub async fn pause(&self, seconds: f64) {
+        tokio::time::sleep(self.scaled(seconds)).await;
+    }
+
+    pub async fn target(&self, objects: &str) -> Result<Target> {
+        self.cluster.target(&objects.parse().map_err(anyhow::Error::msg)?).await
+    }
+
+    pub async fn read(&self, objects: &str) -> Result<Vec<Value>> {
+        Ok(self.cluster.api.read(&self.target(objects).await?).await?)
+    }
+
+    pub async fn get(&self, object: &str) -> Result<Option<Value>> {
+        Ok(self.read(object).await?.pop())
+    }
+
+    pub async fn id_of(&self, object: &Value) -> Result<ObjectId> {
+        self.cluster
+            .target(&Objects::of_manifest(object).context("not an object")?)
+            .await?
+            .named()
+            .context("not a named object")
+    }
+
+    /// Creates the object unless it exists. Returns it either way.
+    pub async fn create(&self, manifest: &Value) -> Result<Value> {
+        let (id, api) = (self.id_of(manifest).await?, &self.cluster.api);
+        match api.patiently(Call::post(id.collection_path(), manifest)).await {
+            Err(error) if error.code() == Some(409) => Ok(api.patiently(Call::get(id.path())).await?),
+            outcome => outcome.with_context(|| format!("cannot create {id}")),
+        }
+    }
+
+    /// Creates the object, or gives it the fields of `enforced`.
+    pub async fn ensure(&self, manifest: &Value, enforced: &Value) -> Result<Value> {
+        match self.cluster.api.get(&self.id_of(manifest).await?.path()).await? {
+            None => self.create(manifest).await,
+            Some(current) if is_applied(enforced, &current) => Ok(current),
+            Some(current) => self.merge(&current, enforced).await,
+        }
+    }
+
+    /// Creates a workload, or gives it the manifest's replicas and pod annotations.
+    pub async fn ensure_workload(&self, manifest: &Value) -> Result<Value> {
+        let spec = &manifest["spec"];
+        self.ensure(
+            manifest,
+            &json!({"spec": {"replicas": spec["replicas"], "template": {"metadata": spec["template"]["metadata"]}}}),
+        )
+        .await
+    }
+
+    pub async fn merge(&self, object: &Value, patch: &Value) -> Result<Value> {
+        Ok(self.cluster.api.once(Call::merge(self.id_of(object).await?.path(), patch)).await?)
+    }
+
+    /// Replaces the status, unless the object has been replaced since it was read.
+    pub async fn set_status(&self, object: &Value, status: Value) -> Result<Value> {
+        if object["status"] == status {
+            return Ok(object.clone());
+        }
+        let patch = json!([{"op": "test", "path": "/metadata/uid", "value": uid(object)}, {"op": "add", "path": "/status", "value": status}]);
+        Ok(self.cluster.api.patiently(Call::json_patch(self.id_of(object).await?.patch_path(true), &patch)).await?)
+    }
+
+    pub async fn delete(&self, manifest: &Value) -> Result<()> {
+        match self.cluster.api.once(Call::delete(self.id_of(manifest).await?.path(), None)).await {
+            Err(error) if !error.is_not_found() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// A Deployment or DaemonSet on the control plane. A new `revision` rolls its pods.
+    pub fn workload(&self, kind: &str, namespace: &str, name: &str, labels: &Value, revision: &str) -> Value {
+        let pod = json!({
+            "containers": [{"name": "stand-in", "image": self.image, "imagePullPolicy": "IfNotPresent"}],
+            "nodeSelector": {"node-role.kubernetes.io/master": ""},
+            "tolerations": [{"operator": "Exists", "effect": "NoSchedule", "key": "node-role.kubernetes.io/control-plane"}],
+            "terminationGracePeriodSeconds": 1,
+        });
+        let template =
+            json!({"metadata": {"labels": labels, "annotations": {"operator-e2e/revision": revision}}, "spec": pod});
+        let mut spec = json!({"selector": {"matchLabels": labels}, "template": template});
+        if kind == "Deployment" {
+            spec["replicas"] = 1.into();
+        }
+        json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": namespace, "labels": labels}, "spec": spec})
+    }
+}
+
+/// Wakes a controller when something that it watches changes.
+pub struct Triggers {
+    pub feed: Feed,
+    pub targets: Vec<Target>,
+}
+
+impl Triggers {
+    pub async fn new(kit: &Kit, watched: &[String]) -> Result<Self> {
+        let (mut feed, mut targets) = (kit.cluster.recorder.feed(), Vec::new());
+        for objects in watched {
+            let target = kit.target(objects).await?;
+            feed.include(&target).await?;
+            targets.push(target);
+        }
+        Ok(Self { feed, targets })
+    }
+
+    /// Returns after a change, or after `limit`.
+    pub async fn wait(&mut self, limit: Option<Duration>) {
+        let deadline = tokio::time::Instant::now() + limit.unwrap_or(Duration::from_secs(3600));
+        let mut is_due = false;
+        loop {
+            let next = match self.feed.next_arrived() {
+                None if is_due => None,
+                None => tokio::time::timeout_at(deadline, self.feed.next()).await.ok(),
+                arrived => arrived,
+            };
+            let Some((source, sighting)) = next else { return };
+            let name = if let Sighting::Change(change) = &sighting { Some(&change.key.name) } else { None };
+            let concerns = |target: &Target| {
+                self.feed.watch(target).is_some_and(|watch| watch.id == source)
+                    && target.objects.name.as_ref().zip(name).is_none_or(|(one, other)| one == other)
+            };
+            is_due |= self.targets.iter().any(concerns);
+            self.feed.apply(source, &sighting);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What a release holds: its operators and their Deployments.
+
+use serde_json::{Value, json};
+
+use crate::case::Version;
+use crate::sandbox::bugs::Bug;
+use crate::sandbox::kit::Kit;
+use crate::text::sha256;
+
+pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
+pub const NAMESPACES: [&str; 5] = [
+    MACHINE_API_NAMESPACE,
+    "openshift-controller-manager",
+    "openshift-route-controller-manager",
+    "openshift-controller-manager-operator",
+    "openshift-cluster-samples-operator",
+];
+
+pub struct Component {
+    pub name: &'static str,
+    pub namespace: &'static str,
+    pub deployment: &'static str,
+    /// The label whose value is the Deployment's name.
+    pub label: &'static str,
+}
+
+const fn component(
+    name: &'static str,
+    namespace: &'static str,
+    deployment: &'static str,
+    label: &'static str,
+) -> Component {
+    Component { name, namespace, deployment, label }
+}
+
+pub const MACHINE_API: Component = component("machine-api", MACHINE_API_NAMESPACE, "machine-api-operator", "k8s-app");
+pub const BAREMETAL: Component = component("baremetal", MACHINE_API_NAMESPACE, "cluster-baremetal-operator", "k8s-app");
+pub const AUTOSCALER: Component =
+    component("cluster-autoscaler", MACHINE_API_NAMESPACE, "cluster-autoscaler-operator", "k8s-app");
+pub const CONTROLLER_MANAGER: Component =
+    component("openshift-controller-manager", NAMESPACES[3], "openshift-controller-manager-operator", "app");
+pub const SAMPLES: Component = component("openshift-samples", NAMESPACES[4], "cluster-samples-operator", "name");
+
+/// The earliest recording of the baremetal operator is of 4.8.
+pub fn has_baremetal(release: Version) -> bool {
+    release.at_least(4, 8)
+}
+
+/// In the order in which they are upgraded.
+pub fn components(release: Version) -> impl Iterator<Item = &'static Component> {
+    [&MACHINE_API, &BAREMETAL, &AUTOSCALER, &CONTROLLER_MANAGER, &SAMPLES]
+        .into_iter()
+        .filter(move |component| component.name != "baremetal" || has_baremetal(release))
+}
+
+pub fn next_release(Version([major, minor, patch]): Version) -> Version {
+    Version([major, minor, patch.saturating_add(1)])
+}
+
+pub fn image_of(release: Version) -> String {
+    format!("example.invalid/ocp/release@sha256:{}", sha256(release.to_string().as_bytes()))
+}
+
+impl Component {
+    /// Its pods carry the release, which is how a stand-in learns which version to be.
+    pub fn manifest(&self, kit: &Kit, release: Version) -> Value {
+        kit.workload(
+            "Deployment",
+            self.namespace,
+            self.deployment,
+            &json!({self.label: self.deployment}),
+            &release.to_string(),
+        )
+    }
+
+    pub fn empty_operator(&self) -> Value {
+        json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": self.name}, "spec": {}})
+    }
+
+    pub fn related_objects(&self, kit: &Kit, release: Version) -> Value {
+        let entry =
+            |group: &str, resource: &str, name: &str| json!({"group": group, "resource": resource, "name": name});
+        let namespaced = |group: &str, resource: &str| json!({"group": group, "resource": resource, "name": "", "namespace": self.namespace});
+        let role = entry("rbac.authorization.k8s.io", "clusterroles", self.deployment);
+        let mut related = vec![entry("", "namespaces", self.namespace)];
+        match self.name {
+            "machine-api" if kit.has(Bug::NullRelatedObjects) => return Value::Null,
+            "machine-api" => related.extend([
+                namespaced("machine.openshift.io", "machines"),
+                role,
+                namespaced("metal3.io", "baremetalhosts"),
+            ]),
+            "baremetal" => {
+                related.extend([namespaced("metal3.io", "baremetalhosts"), entry("metal3.io", "provisioning", "")]);
+                if release.at_least(4, 10) && !kit.has(Bug::FirmwareUnlisted) {
+                    related.extend(
+                        ["hostfirmwaresettings", "firmwareschemas", "preprovisioningimages", "bmceventsubscriptions"]
+                            .map(|resource| namespaced("metal3.io", resource)),
+                    );
+                }
+                related.extend((release.at_least(4, 22) && !kit.has(Bug::ClusterRoleUnlisted)).then_some(role));
+            }
+            "cluster-autoscaler" => {
+                related.extend([namespaced("autoscaling.openshift.io", "machineautoscalers"), role])
+            }
+            "openshift-samples" => related.push(entry("samples.operator.openshift.io", "configs", "cluster")),
+            _ => related.extend([
+                entry("operator.openshift.io", "openshiftcontrollermanagers", "cluster"),
+                entry("", "namespaces", NAMESPACES[1]),
+            ]),
+        }
+        related.into()
+    }
+}

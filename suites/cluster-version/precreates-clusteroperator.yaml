@@ -1,0 +1,28 @@
+id: version-operator-precreates-clusteroperator
+title: The version operator creates a missing ClusterOperator, with relatedObjects
+description: >-
+  OCPBUGS-1636. Without its Provisioning CR the baremetal operator leaves its ClusterOperator alone, so only
+  the version operator can bring it back. ClusterVersion may be Failing for some minutes afterwards.
+bugs: [https://github.com/openshift/cluster-version-operator/pull/840]
+tags: [cluster-version, baremetal]
+requires:
+  version: ">=4.12"
+  exists: provisioning/provisioning-configuration
+disturbs: [baremetal]
+steps:
+  - step: Delete the Provisioning CR
+    delete: provisioning/provisioning-configuration
+    expect:
+      - object: provisioning/provisioning-configuration
+        becomes: absent
+        within: 5m
+        for: 10s
+  - step: Delete the ClusterOperator
+    delete: co/baremetal
+    expect:
+      - object: co/baremetal
+        becomes: {Available: absent, .status.relatedObjects: {at-least: 1}}
+        within: 6m
+recovered:
+  - object: deployment/metal3 -n openshift-machine-api
+    is: {.status.readyReplicas: {at-least: 1}}

@@ -1,0 +1,25 @@
+id: samples-reason-when-not-managed
+title: openshift-samples gives a reason while it is ${state}
+description: Bug 1746342. Removed deletes the samples, and the undo has the operator install them again.
+bugs: [https://github.com/openshift/cluster-samples-operator/pull/179]
+tags: [openshift-samples]
+for-each:
+  - {state: Unmanaged}
+  - {state: Removed}
+requires:
+  version: ">=4.2"
+  state:
+    - object: configs.samples/cluster
+      is: {.spec.managementState: Managed}
+disturbs: [openshift-samples]
+steps:
+  - step: Set the operator to ${state}
+    patch:
+      object: configs.samples/cluster
+      merge: {spec: {managementState: "${state}"}}
+    expect:
+      - object: co/openshift-samples
+        becomes:
+          Available: {status: True, reason: "Currently${state}"}
+          Degraded: {status: False, reason: "Currently${state}"}
+        within: 3m
