@@ -1,10 +1,56 @@
 set positional-arguments
 
+target := env("CARGO_TARGET_DIR", justfile_directory() / "target")
+cache := env("XDG_CACHE_HOME", home_directory() / ".cache") / "operator-e2e"
+
 # List the recipes
 default:
     @just --list
 
 # Run the built-in suites; the arguments are those of `operator-e2e run`
+[no-cd]
 e2e *args:
-    @cargo build --release --locked --quiet
-    @exec "${CARGO_TARGET_DIR:-target}/release/operator-e2e" run "$@"
+    @cargo build --release --locked --manifest-path {{ quote(justfile_directory() / "Cargo.toml") }}
+    @exec {{ quote(target / "release/operator-e2e") }} run "$@"
+
+# Run the framework's own tests; they mostly wait, so more run at once than there are cores
+test *args:
+    ci/install-tools.sh test
+    E2E_ARGS={{ quote("--sandbox --artifacts '" + target / "example-artifacts'") }} \
+        cargo test --workspace --locked "$@" -- --test-threads="$(($(nproc) * 2))"
+
+# Check formatting, lints, scripts and job templates
+lint:
+    ci/install-tools.sh lint
+    cargo fmt --all --check
+    cargo clippy --workspace --all-targets --locked -- -D warnings
+    RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --locked
+    ci/lint-scripts.sh
+
+# Hold the stand-ins, the cases and `audit` against the recordings, CRDs and dumps in E2E_REFERENCE_DIR
+test-reference: (_ignored "reference::")
+
+# Run each case and command that the docs show
+test-docs: (_ignored "docs::")
+
+# Run the founding cases and the host suite on real kind; it needs Docker and root
+test-kind:
+    ci/install-tools.sh test kind
+    ci/kind/build-node-image.sh {{ quote(cache / "kind") }}
+    PATH={{ quote(cache / "kind/bin") }}:"$PATH" cargo test --workspace --locked --test e2e -- --ignored --test-threads=1 kind::
+
+# Install from git and from a package, and run each result outside the checkout
+test-install:
+    ci/test-install.sh
+
+# Kill runs, cut their connections and restart the API server, for 210 seeded rounds
+soak: (_ignored "soak::long" "--nocapture")
+
+# Measure against a raw watch, `oc`, a poller and OpenSSH; arguments pick rows by name
+bench *rows:
+    ci/install-tools.sh test bench
+    cargo bench --locked --bench peers -- "$@"
+
+_ignored *args:
+    ci/install-tools.sh test
+    cargo test --workspace --locked --test e2e -- --ignored "$@"

@@ -116,7 +116,7 @@ pub fn presentable(text: &str) -> String {
     crate::text::printable(&crate::text::clip(&lines.join("\n"), LONGEST_TEXT)).into_owned()
 }
 
-/// Blanks what a saved copy of `object` must not hold: a Secret's values, and literal credentials in a pod's environment.
+/// Escapes control characters, and blanks what a saved copy of `object` must not hold: a Secret's values, and literal credentials in a pod's environment.
 pub fn blank_secrets(object: &mut Value) {
     if object["kind"] == "Secret" {
         for pointer in ["/data", "/stringData", "/metadata/annotations"] {
@@ -133,7 +133,7 @@ fn blank_within(value: &mut Value) {
         ["password", "passwd", "token", "secret", "privatekey"].iter().any(|word| name.ends_with(word))
     };
     match value {
-        Value::String(text) => *text = redact(text).into_owned(),
+        Value::String(text) => *text = crate::text::printable(&redact(text)).into_owned(),
         Value::Array(items) => items.iter_mut().for_each(blank_within),
         Value::Object(map) => {
             let is_credential = map.get("name").and_then(Value::as_str).is_some_and(names_a_credential);

@@ -114,8 +114,14 @@ micromamba create --yes --quiet --override-channels --channel conda-forge --pref
   "kubernetes-server=$kubernetes" "kubernetes-client=$kubernetes" coredns
 build_root
 build_pod_images
-tar -C root -c . | docker import -c 'ENV container=docker' -c 'STOPSIGNAL SIGRTMIN+3' -c "LABEL recipe=$recipe" \
-  -c 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' -c 'ENTRYPOINT ["/usr/local/bin/boot-node"]' - "$image" >/dev/null
+base=$(tar -C root -c . | docker import -)
+DOCKER_BUILDKIT=0 docker build --quiet --network none --tag "$image" - <<DOCKERFILE
+FROM $base
+LABEL recipe=$recipe
+ENV container=docker PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+STOPSIGNAL SIGRTMIN+3
+ENTRYPOINT ["/usr/local/bin/boot-node"]
+DOCKERFILE
 
 mkdir -p "$tools"
 rm -f "$tools/docker"

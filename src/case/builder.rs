@@ -1,7 +1,5 @@
 //! The Rust form of a case. It builds the same tree as a file does, so that one parser checks both.
 
-use std::panic::Location;
-
 use serde_json::Value;
 
 use super::meta::{self, CaseMeta, Need, OutlineStep};
@@ -42,8 +40,7 @@ struct Draft {
 impl Draft {
     #[track_caller]
     fn new() -> Self {
-        let caller = Location::caller();
-        Self { place: Place::new(caller.file(), caller.line() as usize), entries: Ok(Vec::new()) }
+        Self { place: Place::of_caller(), entries: Ok(Vec::new()) }
     }
 
     fn read(&self, value: impl Into<Yaml>) -> Parsed<Node> {

@@ -20,6 +20,13 @@ impl Place {
         Self { file: file.into(), line }
     }
 
+    /// The Rust line that called. The built-in suites are compiled from beside `src`, which shows in their paths.
+    #[track_caller]
+    pub fn of_caller() -> Self {
+        let caller = std::panic::Location::caller();
+        Self::new(caller.file().rsplit("src/../").next().unwrap_or_default(), caller.line() as usize)
+    }
+
     pub fn error(&self, cause: impl Into<String>) -> InputError {
         InputError { place: self.clone(), cause: cause.into() }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::text::shell_word;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Objects {
     /// The type as written; only a cluster can say what it means.
     pub kind: String,
@@ -16,7 +16,7 @@ pub struct Objects {
     pub selector: Option<Selector>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     Unstated,
     Namespace(String),
@@ -129,13 +129,13 @@ impl fmt::Display for Objects {
 }
 
 /// A label selector.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selector {
     pub text: String,
     terms: Vec<Term>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Term {
     label: String,
     /// Empty where any value will do.

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::RwLock;
 
-use super::resource::{Resource, Target, text_at};
+use super::resource::{Resource, Target, items_at, text_at};
 use crate::labs::LabHost;
 use crate::redact;
 use crate::text::span;
@@ -184,7 +184,14 @@ impl Api {
             return Ok(response.into_body());
         }
         let body = self.in_time(call.timeout, response.into_body().collect_bytes()).await?;
-        Err(ApiError::of_status(status, &serde_json::from_slice(&body).unwrap_or_default()))
+        let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        // The server quotes a whole Secret that it finds invalid, short values included.
+        if matches!(status, 400 | 422) && call.path.contains("/secrets") {
+            let fields: Vec<_> =
+                items_at(&body, "/details/causes").iter().map(|cause| text_at(cause, "/field")).collect();
+            body = serde_json::json!({"message": format!("the Secret would not be valid (see {fields:?}); values under `data` must be base64")});
+        }
+        Err(ApiError::of_status(status, &body))
     }
 
     async fn in_time<T>(&self, timeout: Duration, work: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {

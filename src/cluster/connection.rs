@@ -64,11 +64,16 @@ impl Cluster {
     }
 
     pub async fn refresh_facts(&self) {
-        let read = async |path| match self.api.patiently(Call::get(path)).await {
-            Err(error) if error.code() == Some(404) => Ok(Value::Null),
-            outcome => outcome,
+        // A cluster without these types may refuse to say so to a user with few permissions.
+        let read = async |kind, path| match self.discovery.known(kind) {
+            Ok(None) => Ok(Value::Null),
+            _ => self.api.get(path).await.map(Option::unwrap_or_default),
         };
-        let facts = futures::try_join!(read(CLUSTER_VERSION), read(INFRASTRUCTURE)).map(|(version, infrastructure)| {
+        let (version, infrastructure) = (
+            read("clusterversions.config.openshift.io", CLUSTER_VERSION),
+            read("infrastructures.config.openshift.io", INFRASTRUCTURE),
+        );
+        let facts = futures::try_join!(version, infrastructure).map(|(version, infrastructure)| {
             let text =
                 |object: &Value, pointer| Some(text_at(object, pointer).to_owned()).filter(|text| !text.is_empty());
             Facts {

@@ -2,7 +2,7 @@
 //!
 //! kube's `watcher` hides reconnects and re-lists. Here a resume marks what it replays, and a re-list is a blind span.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,9 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::api::{Api, ApiError, Call, take_in};
-use super::resource::{Resource, Target, uid};
+use super::resource::{Resource, Target, name, uid};
 use super::stream::{Ending, Stream, version_of};
+use crate::case::Objects;
 use crate::judge::{Change, Key, Moment, SourceId, Status, Tick, World};
 use crate::record::{Event, Log};
 use crate::text::span;
@@ -240,31 +241,30 @@ impl Watch {
             && self.log.now().saturating_sub(progress.heard) < Duration::from_secs(1)
     }
 
-    /// Waits until the watch has delivered the present state of `target`. Returns whether anything was there.
-    pub async fn catch_up(&self, api: &Api, target: &Target) -> Result<bool> {
-        let mut outdated: Vec<_> = self
-            .shared
-            .lock()
-            .objects
-            .iter()
-            .filter(|(_, object)| target.objects.selects(object))
-            .map(|(key, object)| (key.clone(), object.clone()))
-            .collect();
-        let fresh = api.read(target).await?;
-        let uids: std::collections::HashSet<_> = fresh.iter().map(uid).collect();
+    /// Waits until the watch has delivered the present state of `targets`, with one read however many they are.
+    /// Returns whether each is a named object that exists.
+    pub async fn catch_up(&self, api: &Api, targets: &[Target]) -> Result<bool> {
+        let read = match targets {
+            [] => return Ok(true),
+            [only] => only.clone(),
+            [first, ..] => Target { objects: Objects::all(&first.objects.kind), ..first.clone() },
+        };
+        let mut outdated = World::select(&self.shared.lock().objects, &read.objects);
+        let fresh = api.read(&read).await?;
+        let (uids, names): (HashSet<_>, HashSet<_>) = fresh.iter().map(|object| (uid(object), name(object))).unzip();
         outdated.retain(|(_, object)| !uids.contains(uid(object)));
         let newest = fresh.iter().filter_map(version_of).max().unwrap_or_default();
         let is_replaced = |(key, old): &(Key, Arc<Value>)| {
             self.shared.lock().objects.get(key).is_none_or(|now| !Arc::ptr_eq(now, old))
         };
         self.await_progress(api, |version| version >= newest && outdated.iter().all(is_replaced)).await?;
-        Ok(!fresh.is_empty())
+        Ok(targets.iter().all(|target| target.objects.name.as_deref().is_some_and(|name| names.contains(name))))
     }
 
-    /// Proves that every change to `target` up to the call has been delivered.
-    pub async fn confirm(&self, api: &Api, target: &Target) -> Result<()> {
+    /// Proves that every change to `targets` up to the call has been delivered.
+    pub async fn confirm(&self, api: &Api, targets: &[Target]) -> Result<()> {
         // An object's resourceVersion vouches for its whole past. Others may have come and gone, which only a watch can tell.
-        if target.objects.name.is_some() && self.catch_up(api, target).await? {
+        if targets.iter().all(|target| target.objects.name.is_some()) && self.catch_up(api, targets).await? {
             return Ok(());
         }
         let newest = api.through_outage(|| self.probe()).await?;

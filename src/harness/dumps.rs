@@ -20,8 +20,11 @@ const MAX_ALIASED_VALUES: usize = 100_000;
 
 /// A shell prompt, with the `oc` command that was typed at it (group 1) or with nothing.
 static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m-u)(?:\A[ \t]*|^)(?:(?:(?:[\[(A-Za-z0-9~/][ -9;-~]*(?::[!-~]*)?)?[$#%>] +)?((?:[A-Z_]+=[!-~]+ )*(?:\./)?(?:oc|kubectl) [ -~]*)|(?:[\[(A-Za-z0-9~/][ -9;-~]*(?::[!-~]*)?)?[$#%] *)\r?$")
-        .expect("the pattern is a constant")
+    // No line of a dump starts like this: at the margin it has only `key:` and `- `.
+    let prompt = r#"[^\s\-{}"](?:[^:\n]|:\S)*?"#;
+    let (command, bare) =
+        (format!(r"(?:{prompt} )?((?:\./)?(?:oc|kubectl) [^\n]*)"), format!(r"(?:{prompt})?[$#%❯] *\r?"));
+    Regex::new(&format!(r"(?m)(?:\A[ \t]*|^)(?:{command}|{bare})$")).expect("the pattern is a constant")
 });
 
 /// By name and UID, so that a list and its single files count once, and two clusters do not hide each other.

@@ -13,7 +13,7 @@ use crate::record::{Entry, Event, Fold, Header, Log, Results};
 use crate::report::console::Console;
 
 enum Message {
-    Entry(Entry),
+    Entry(Box<Entry>),
     Report(oneshot::Sender<(Results, Result<()>)>),
 }
 
@@ -58,7 +58,7 @@ impl Recording {
             }
         })?;
         let entries = sender.clone();
-        let log = Log::new(move |entry| drop(entries.send(Message::Entry(entry))));
+        let log = Log::new(move |entry| drop(entries.send(Message::Entry(Box::new(entry)))));
         log.emit(Event::RunStarted(Box::new(header)));
         Ok(Self { log, sender })
     }

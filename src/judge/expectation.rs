@@ -171,6 +171,15 @@ impl Judge {
         }
     }
 
+    /// Whether silence from here on would pass it, as far as its clock can tell.
+    pub fn is_passing(&self) -> bool {
+        match &self.clock {
+            Clock::Read => false,
+            Clock::Reach { reach, .. } => reach.is_holding(),
+            Clock::Guard { guard, .. } => !guard.is_open(),
+        }
+    }
+
     /// Takes in that every change up to `now` has been seen.
     pub fn confirm(&mut self, now: Tick) {
         match &mut self.clock {

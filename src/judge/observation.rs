@@ -86,17 +86,15 @@ impl World {
         }
     }
 
+    pub fn select(all: &BTreeMap<Key, Arc<Value>>, objects: &Objects) -> Vec<(Key, Arc<Value>)> {
+        let first = Key { name: objects.name.clone().unwrap_or_default(), namespace: String::new() };
+        let named =
+            all.range(first..).take_while(|(key, _)| objects.name.as_ref().is_none_or(|name| *name == key.name));
+        named.filter(|(_, object)| objects.selects(object)).map(|(key, object)| (key.clone(), object.clone())).collect()
+    }
+
     pub fn snapshot(&self, objects: &Objects) -> Snapshot {
-        let select = |all: &BTreeMap<Key, Arc<Value>>| {
-            let first = Key { name: objects.name.clone().unwrap_or_default(), namespace: String::new() };
-            let named =
-                all.range(first..).take_while(|(key, _)| objects.name.as_ref().is_none_or(|name| *name == key.name));
-            named
-                .filter(|(_, object)| objects.selects(object))
-                .map(|(key, object)| (key.clone(), object.clone()))
-                .collect()
-        };
-        Snapshot { present: select(&self.present), gone: select(&self.gone) }
+        Snapshot { present: Self::select(&self.present, objects), gone: Self::select(&self.gone, objects) }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

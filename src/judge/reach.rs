@@ -70,6 +70,10 @@ impl Reach {
         }
     }
 
+    pub fn is_holding(&self) -> bool {
+        self.since.is_some()
+    }
+
     /// When silence would decide it.
     pub fn due(&self) -> Option<Tick> {
         self.since.map_or(self.deadline(), |since| self.hold_end(since))

@@ -1,5 +1,7 @@
 //! The expectations of one step, judged together over one stretch of the record.
 
+use std::collections::HashSet;
+
 use super::expectation::Judge;
 use super::observation::{Change, Tick};
 use super::verdict::{Check, Verdict};
@@ -60,40 +62,53 @@ impl Window {
             .for_each(|(judge, _)| judge.blind(from, to, why));
     }
 
-    /// The next time at which silence would decide something.
+    /// When to confirm next. Each confirmation costs requests, so passes wait for the last of them; failures do not.
     pub fn due(&self) -> Option<Tick> {
-        self.judges.iter().filter_map(|(judge, _)| judge.due()).min()
+        self.due_among(|_| true)
+    }
+
+    /// The step is certain not to be decided before this, unless by a change.
+    pub fn undecided_until(&self) -> Option<Tick> {
+        self.due_among(|judge| judge.expectation().is_timed())
+    }
+
+    fn due_among(&self, counts: impl Fn(&Judge) -> bool) -> Option<Tick> {
+        let dues = |passing| {
+            self.judges
+                .iter()
+                .filter(|(judge, _)| counts(judge) && judge.is_passing() == passing)
+                .filter_map(|(judge, _)| judge.due())
+                .collect::<Vec<_>>()
+        };
+        let (failure, pass) = (dues(false).into_iter().min(), dues(true).into_iter().max());
+        // While a timed expectation is unmet the step goes on anyway, so no pass needs confirming yet.
+        match self
+            .judges
+            .iter()
+            .any(|(judge, _)| judge.expectation().is_timed() && !judge.is_passing() && judge.due().is_some())
+        {
+            true => failure,
+            false => failure.into_iter().chain(pass).min(),
+        }
     }
 
     /// The objects that must be known to be up to date before [`Self::confirm`] is called with `now`.
-    pub fn to_confirm(&self, now: Tick) -> Vec<(SourceId, Objects)> {
-        let mut wanted = Vec::new();
+    pub fn to_confirm(&self, now: Tick) -> HashSet<Objects> {
         // Deciding one judge can end the window of an open-ended one at once.
         let is_due = |judge: &Judge| {
             judge.outcome().is_none()
                 && (judge.due().is_some_and(|due| due <= now) || judge.expectation().is_open_ended())
         };
-        for (judge, sources) in self.judges.iter().filter(|(judge, _)| is_due(judge)) {
-            for pair in sources.iter().copied().zip(judge.expectation().watched().cloned()) {
-                if !wanted.contains(&pair) {
-                    wanted.push(pair);
-                }
-            }
-        }
-        wanted
+        let due = self.judges.iter().filter(|(judge, _)| is_due(judge));
+        due.flat_map(|(judge, _)| judge.expectation().watched().cloned()).collect()
     }
 
     /// Takes in that every change to `confirmed` up to `now` has been seen.
-    pub fn confirm(&mut self, now: Tick, confirmed: &[(SourceId, Objects)]) {
+    pub fn confirm(&mut self, now: Tick, confirmed: &HashSet<Objects>) {
         for _before_and_after_open_windows_end in 0..2 {
-            for (judge, sources) in &mut self.judges {
-                let is_confirmed = |(source, objects): (&SourceId, &Objects)| {
-                    confirmed.iter().any(|(id, listed)| id == source && listed == objects)
-                };
-                if sources.iter().zip(judge.expectation().watched()).all(is_confirmed) {
-                    judge.confirm(now);
-                }
-            }
+            let is_confirmed =
+                |judge: &&mut Judge| judge.expectation().watched().all(|objects| confirmed.contains(objects));
+            self.judges().filter(is_confirmed).for_each(|judge| judge.confirm(now));
             self.end_open_windows();
         }
     }

@@ -126,7 +126,7 @@ impl Bmc {
     async fn redfish(&self, host: &LabHost, url: String, body: Option<Value>) -> Result<Value> {
         host.tunnel.allow(destination(&url.parse()?), None);
         let trust = if self.insecure { Trust::Anyone } else { Trust::System };
-        let agent = agent(&trust, Some(ureq::Proxy::new(host.tunnel.url())?), Duration::from_secs(30))?;
+        let agent = agent(&trust, Some(host.tunnel.proxy()?), Duration::from_secs(30))?;
         let authorization = basic_auth(&format!("{}:{}", self.username, self.password));
         let exchange = move || {
             let mut response = match &body {

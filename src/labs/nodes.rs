@@ -68,7 +68,7 @@ impl Nodes {
     /// The lab host's own `ssh`, since its key is often the only one that the nodes accept.
     fn ssh_command(&self, node: &NodeAddress) -> String {
         let inner = format!(
-            "umask 077; mkdir -p .operator-e2e; exec ssh -T -o BatchMode=yes -o ConnectTimeout=10 -o ServerAliveInterval=5 -o LogLevel=ERROR \
+            "cd; umask 077; mkdir -p .operator-e2e; exec ssh -T -o BatchMode=yes -o ConnectTimeout=10 -o ServerAliveInterval=5 -o LogLevel=ERROR \
              -o StrictHostKeyChecking=accept-new -o CheckHostIP=no -o HashKnownHosts=no -o UserKnownHostsFile={} -o HostKeyAlias={} -p {} -l {} {} sh -s",
             self.remote_pins(),
             file_name(&node.name),

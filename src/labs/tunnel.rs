@@ -16,8 +16,11 @@ use super::http::{basic_auth, destination};
 use super::ssh::{Preload, SshHost};
 use crate::text::{random_token, sha256};
 
+const USER: &str = "e2e";
+
 pub struct Tunnel {
-    url: String,
+    port: u16,
+    password: String,
     shared: Arc<Shared>,
     _listening: DropGuard,
 }
@@ -33,8 +36,8 @@ struct Shared {
 impl Tunnel {
     pub async fn listen(ssh: Arc<SshHost>) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
-        let credentials = format!("e2e:{}", random_token());
-        let url = format!("http://{credentials}@{}", listener.local_addr()?);
+        let (port, password) = (listener.local_addr()?.port(), random_token());
+        let credentials = format!("{USER}:{password}");
         let authorization_hash = sha256(basic_auth(&credentials).as_bytes());
         let shared =
             Arc::new(Shared { ssh, authorization_hash, allowed: Mutex::default(), last_failure: Mutex::default() });
@@ -47,12 +50,17 @@ impl Tunnel {
                 }
             }
         }));
-        Ok(Self { url, shared, _listening: stop.drop_guard() })
+        Ok(Self { port, password, shared, _listening: stop.drop_guard() })
     }
 
     /// The proxy's URL, password included.
-    pub fn url(&self) -> &str {
-        &self.url
+    pub fn url(&self) -> String {
+        format!("http://{USER}:{}@127.0.0.1:{}", self.password, self.port)
+    }
+
+    pub fn proxy(&self) -> Result<ureq::Proxy> {
+        let proxy = ureq::Proxy::builder(ureq::ProxyProtocol::Http).host("127.0.0.1").port(self.port);
+        Ok(proxy.username(USER).password(&self.password).force_tunnel(true).build()?)
     }
 
     pub fn allow(&self, destination: (String, u16), upstream: Option<Uri>) {

@@ -39,7 +39,13 @@ pub async fn run_alone(session: &Arc<Session>, meta: &CaseMeta, body: impl Async
         Ok(())
     }) {
         Ok(()) => {
-            attempt(session, meta, Admission::Queued(session.enqueue(meta)), within_limit(session, meta, body)).await
+            Box::pin(attempt(
+                session,
+                meta,
+                Admission::Queued(session.enqueue(meta)),
+                within_limit(session, meta, body),
+            ))
+            .await
         }
         Err(stop) => conclude_unrun(&session.cluster.log, &meta.id, &stop),
     }
@@ -53,7 +59,7 @@ pub fn within_limit(
 ) -> impl AsyncFnOnce(&mut Cx) -> Result<(), Stop> {
     let limit = session.settings.pace.deadline(meta.limit);
     async move |cx: &mut Cx| {
-        tokio::time::timeout(limit, body(cx))
+        tokio::time::timeout(limit, Box::pin(body(cx)))
             .await
             .unwrap_or_else(|_| Err(Stop::blocked(format!("the case ran past its limit of {}", span(limit)))))
     }
@@ -97,7 +103,7 @@ pub async fn attempt(
     let mut cx =
         Cx::new(session, meta, journal.clone().map(|journal| Changes::new(journal, Owner::default(), Vec::new())));
     cx.actor.seat = seat;
-    let recovered = judge_and_give_back(&mut cx, body).await;
+    let recovered = Box::pin(judge_and_give_back(&mut cx, body)).await;
     log.emit(Event::CaseEnded { case: meta.id.clone(), recovered });
     if journal.is_some() {
         session.let_go().await;
@@ -120,7 +126,7 @@ fn ensure_time_is_left(session: &Session, meta: &CaseMeta) -> Result<(), Stop> {
 async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> bool {
     let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
     let log = &session.cluster.log;
-    let (mut recovered, owner) = match session.unless_interrupted(prepare(cx)).await {
+    let (mut recovered, owner) = match session.unless_interrupted(Box::pin(prepare(cx))).await {
         Ok(prepared) => prepared,
         Err(stop) => {
             announce(log, &meta.id, Some(&stop));
@@ -131,7 +137,7 @@ async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Res
     cx.actor.seat = None;
     announce(log, &meta.id, stop.as_ref());
     if stop.as_ref().is_some_and(|stop| stop.verdict == Verdict::Failed) {
-        session.interrupt.run_until_cancelled(gather_evidence(&session, &meta)).await;
+        session.interrupt.run_until_cancelled(Box::pin(gather_evidence(&session, &meta))).await;
     }
     if !cx.actor.has_acted && recovered.is_empty() {
         return false;

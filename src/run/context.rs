@@ -1,6 +1,5 @@
 //! What a running case holds, and the steps that it takes.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -10,7 +9,7 @@ use super::preflight::unmet;
 use super::session::Session;
 use super::stop::Stop;
 use super::view::View;
-use crate::case::{Action, Capture, CaseMeta, Expectation, Node, Step, TableStep, Variables};
+use crate::case::{Action, Capture, CaseMeta, Expectation, Node, Place, Step, TableStep, Variables};
 use crate::cluster::{Changes, is_terminating, name};
 use crate::judge::{Check, Condition, Verdict};
 use crate::record::Event;
@@ -43,7 +42,8 @@ impl Cx {
         let outcome = async {
             let step = step.build()?;
             step.action.iter().try_for_each(|action| self.actor.ensure_declared(action))?;
-            self.take_step(&step).await
+            // Boxed here and below, because these futures would overflow a test thread's stack in a debug build.
+            Box::pin(self.take_step(&step)).await
         }
         .await;
         self.stick(outcome)
@@ -71,12 +71,12 @@ impl Cx {
     /// Records an expectation that the case has judged itself. `problem` is what was seen instead, if anything.
     #[track_caller]
     pub fn check(&mut self, expected: &str, problem: Option<String>) -> Result<(), Stop> {
-        let (verdict, caller) = (if problem.is_some() { Verdict::Failed } else { Verdict::Passed }, Location::caller());
+        let verdict = if problem.is_some() { Verdict::Failed } else { Verdict::Passed };
         let check = Check::new(
             verdict,
             expected.to_owned(),
             problem.unwrap_or("it was".into()),
-            format!("{}:{}", caller.file(), caller.line()),
+            Place::of_caller().to_string(),
         );
         let context = self.begin_step(expected, None);
         self.judged += 1;
@@ -164,7 +164,8 @@ impl Cx {
                 let last_write = self.actor.changes.as_ref().and_then(|changes| changes.last_write);
                 self.view.catch_up(expectations.iter().flat_map(Expectation::watched), last_write).await?;
                 let mut window = self.view.open(expectations).await?;
-                checks = self.view.during(&mut window, self.actor.perform(action, &step.source.place)).await?;
+                checks =
+                    self.view.during(&mut window, Box::pin(self.actor.perform(action, &step.source.place))).await?;
                 if checks.iter().any(|check| check.verdict > Verdict::Passed) {
                     return Ok(checks);
                 }

@@ -54,7 +54,8 @@ pub async fn give_back(
         }
     }
     let left = limit.saturating_sub(start.elapsed()).max(limit / 4);
-    let outcome = session.interrupt.run_until_cancelled(recover(view, &owner.disturbs, recovered, left, pace)).await?;
+    let outcome =
+        session.interrupt.run_until_cancelled(Box::pin(recover(view, &owner.disturbs, recovered, left, pace))).await?;
     let trouble = match &outcome {
         Ok(checks) => checks
             .iter()

@@ -1,6 +1,6 @@
 //! A case's place in the record, and the loop that feeds the record to a window.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub struct View {
     throughout: Window,
     /// Judged, but perhaps past the point where the step was decided. The flag says that it was not decided before.
     held: VecDeque<(SourceId, Sighting, bool)>,
-    watched: Vec<(Target, Arc<Watch>)>,
+    watched: HashMap<Objects, (Target, Arc<Watch>)>,
     /// For a case with known issues: how long to follow a spell that has failed.
     pub known_issue_patience: Option<Duration>,
 }
@@ -43,14 +43,14 @@ impl View {
             cursor,
             throughout: Window::default(),
             held: VecDeque::new(),
-            watched: Vec::new(),
+            watched: HashMap::new(),
             known_issue_patience: None,
         }
     }
 
     /// Records `objects` from now on, if it does not yet.
     pub async fn watch(&mut self, objects: &Objects) -> Result<(Target, Arc<Watch>)> {
-        if let Some(known) = self.watched.iter().rev().take(32).find(|(target, _)| target.objects == *objects) {
+        if let Some(known) = self.watched.get(objects) {
             return Ok(known.clone());
         }
         let target = self.cluster.target(objects).await?;
@@ -60,7 +60,7 @@ impl View {
             // No window can begin before all of its watches have.
             self.skip_to_now();
         }
-        self.watched.push((target.clone(), watch.clone()));
+        self.watched.insert(objects.clone(), (target.clone(), watch.clone()));
         Ok((target, watch))
     }
 
@@ -84,18 +84,27 @@ impl View {
         objects: impl IntoIterator<Item = &'a Objects>,
         last_write: Option<u64>,
     ) -> Result<()> {
-        let mut behind = Vec::new();
-        for objects in objects {
-            let (target, watch) = self.watch(objects).await?;
-            if !last_write.is_some_and(|version| watch.is_fresh(version))
-                && !behind.iter().any(|(listed, _): &(Target, _)| listed.objects == *objects)
-            {
-                behind.push((target, watch));
-            }
-        }
-        try_join_all(behind.iter().map(|(target, watch)| watch.catch_up(&self.cluster.api, target))).await?;
+        let mut behind = self.by_watch(objects).await?;
+        behind.retain(|(watch, _)| !last_write.is_some_and(|version| watch.is_fresh(version)));
+        try_join_all(behind.iter().map(|(watch, targets)| watch.catch_up(&self.cluster.api, targets))).await?;
         self.skip_to_now();
         Ok(())
+    }
+
+    async fn by_watch<'a>(
+        &mut self,
+        objects: impl IntoIterator<Item = &'a Objects>,
+    ) -> Result<Vec<(Arc<Watch>, Vec<Target>)>> {
+        let mut groups = BTreeMap::new();
+        for objects in objects {
+            let (target, watch) = self.watch(objects).await?;
+            let (_, targets) = groups.entry(watch.id).or_insert((watch, Vec::<Target>::new()));
+            // Only whether there is more than one matters, so a repeat is looked for just there.
+            if targets.first().is_none_or(|first| first.objects != *objects) {
+                targets.push(target);
+            }
+        }
+        Ok(groups.into_values().collect())
     }
 
     pub fn is_watching(&self, objects: &Objects) -> bool {
@@ -204,12 +213,11 @@ impl View {
     async fn confirm(&mut self, window: &mut Window) {
         let (now, cluster) = (self.cluster.log.now(), self.cluster.clone());
         let wanted = window.to_confirm(now);
-        let prove = async |objects: &Objects| {
-            let target = cluster.target(objects).await?;
-            let watch = self.feed.watch(&target).ok_or_else(|| anyhow::anyhow!("{objects} is not being watched"))?;
-            watch.confirm(&cluster.api, &target).await
-        };
-        let proof = try_join_all(wanted.iter().map(|(_, objects)| prove(objects))).await;
+        let proof = async {
+            let groups = self.by_watch(&wanted).await?;
+            try_join_all(groups.iter().map(|(watch, targets)| watch.confirm(&cluster.api, targets))).await
+        }
+        .await;
         while let Some((source, sighting)) = self.feed.next_arrived() {
             self.take(window, source, sighting);
         }
@@ -230,7 +238,7 @@ impl View {
 
     /// Moves the cursor over what certainly lies before the point where the step is decided.
     fn pass_decided(&mut self, window: &Window) {
-        let (decided, due) = (window.decided_at(), window.due());
+        let (decided, due) = (window.decided_at(), window.undecided_until());
         let is_before = |(_, sighting, was_open): &mut (SourceId, Sighting, bool)| match decided {
             Some(decided) => sighting.arrived() < decided || (sighting.arrived() == decided && *was_open),
             None => due.is_none_or(|due| sighting.arrived() < due),

@@ -128,7 +128,7 @@ mod tests {
     #[case("*.lab,!b.lab", "b.lab", false)]
     #[case("[b.lab]:2222", "b.lab", false)]
     #[case("[B.lab]:2222", "[b.lab]:2222", true)]
-    fn patterns(#[case] patterns: &str, #[case] name: &str, #[case] fits: bool) {
+    fn host_patterns(#[case] patterns: &str, #[case] name: &str, #[case] fits: bool) {
         assert_eq!(names_host(patterns, name), fits);
     }
 }

@@ -1,0 +1,190 @@
+//! A real API server, and a direct line to it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use operator_e2e::case::{Objects, yaml};
+use operator_e2e::cluster::{Call, Cluster, Target};
+use operator_e2e::labs::{Access, LabFile};
+use operator_e2e::record::Log;
+use operator_e2e::sandbox::{ControlPlane, Sandbox, SandboxOptions};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use super::until;
+
+enum Server {
+    Bare(ControlPlane),
+    StandIns(Sandbox),
+}
+
+pub struct TestCluster {
+    pub runtime: Runtime,
+    pub direct: Arc<Cluster>,
+    pub kubeconfig: PathBuf,
+    server: Server,
+}
+
+pub fn parse(text: &str) -> Value {
+    yaml::document("test", text).unwrap().to_json()
+}
+
+impl TestCluster {
+    /// Kubernetes with no controllers, nodes or OpenShift API.
+    pub fn bare() -> Self {
+        let plane = ControlPlane::start().unwrap();
+        let cluster = Self::on(plane.kubeconfig(), Server::Bare(plane));
+        until("the default namespace", || cluster.find("namespace/default"));
+        cluster
+    }
+
+    pub fn sandbox() -> Self {
+        Self::with(&SandboxOptions::new(None, None).unwrap())
+    }
+
+    pub fn with(options: &SandboxOptions) -> Self {
+        let sandbox = Sandbox::start(options).unwrap();
+        Self::on(sandbox.kubeconfig().to_owned(), Server::StandIns(sandbox))
+    }
+
+    fn on(kubeconfig: PathBuf, server: Server) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let access =
+            Access::direct(&LabFile { kubeconfig: kubeconfig.display().to_string(), ..LabFile::default() }).unwrap();
+        let direct = runtime.block_on(Cluster::connect(access, Log::discarding(), Duration::from_secs(120))).unwrap();
+        Self { runtime, direct, kubeconfig, server }
+    }
+
+    pub fn plane(&mut self) -> &mut ControlPlane {
+        match &mut self.server {
+            Server::Bare(plane) => plane,
+            Server::StandIns(sandbox) => sandbox.control_plane().unwrap(),
+        }
+    }
+
+    pub fn restart_api(&mut self) {
+        self.plane().stop_api();
+        self.plane().start_api().unwrap();
+    }
+
+    pub fn port(&self) -> u16 {
+        self.direct.access.config.cluster_url.port_u16().unwrap()
+    }
+
+    pub fn flag(&self) -> String {
+        format!("--kubeconfig {}", self.kubeconfig.display())
+    }
+
+    /// The kubeconfig, with another address for the server.
+    pub fn kubeconfig_for(&self, server: &str) -> Value {
+        let mut config = parse(&std::fs::read_to_string(&self.kubeconfig).unwrap());
+        config["clusters"][0]["cluster"]["server"] = server.into();
+        config
+    }
+
+    /// A kubeconfig for a new service account with the RBAC `rules`.
+    pub fn kubeconfig_with_rules(&self, name: &str, rules: &str) -> Value {
+        let rbac = "apiVersion: rbac.authorization.k8s.io/v1";
+        self.create(&format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}}}}}"));
+        self.create(&format!("{{{rbac}, kind: ClusterRole, metadata: {{name: {name}}}, rules: {rules}}}"));
+        let binding = format!(
+            "roleRef: {{kind: ClusterRole, name: {name}}}, subjects: [{{kind: ServiceAccount, name: {name}, namespace: default}}]"
+        );
+        self.create(&format!("{{{rbac}, kind: ClusterRoleBinding, metadata: {{name: {name}}}, {binding}}}"));
+        let mut config = parse(&std::fs::read_to_string(&self.kubeconfig).unwrap());
+        config["users"][0]["user"]["token"] = self
+            .call(Call::post(format!("/api/v1/namespaces/default/serviceaccounts/{name}/token"), &json!({})))["status"]
+            ["token"]
+            .take();
+        config
+    }
+
+    #[track_caller]
+    pub fn call(&self, call: Call) -> Value {
+        self.runtime.block_on(self.direct.api.patiently(call)).unwrap()
+    }
+
+    pub fn target(&self, objects: &str) -> Target {
+        self.runtime.block_on(self.direct.target(&objects.parse().unwrap())).unwrap()
+    }
+
+    pub fn path(&self, object: &str) -> String {
+        self.target(object).named().unwrap().path()
+    }
+
+    pub fn list(&self, objects: &str) -> Vec<Value> {
+        self.runtime.block_on(self.direct.read(&objects.parse().unwrap())).unwrap()
+    }
+
+    pub fn find(&self, object: &str) -> Option<Value> {
+        self.list(object).pop()
+    }
+
+    #[track_caller]
+    pub fn get(&self, object: &str) -> Value {
+        self.find(object).unwrap_or_else(|| panic!("{object} does not exist"))
+    }
+
+    pub fn create(&self, manifest: &str) -> Value {
+        let manifest = parse(manifest);
+        let target = self.runtime.block_on(self.direct.target(&Objects::of_manifest(&manifest).unwrap())).unwrap();
+        self.call(Call::post(target.collection_path(), &manifest))
+    }
+
+    pub fn config_map(&self, name: &str, data: &str) {
+        self.create(&format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, labels: {{test: owned}}}}, data: {data}}}"
+        ));
+    }
+
+    pub fn patch(&self, object: &str, patch: &str) {
+        self.call(Call::merge(self.path(object), &parse(patch)));
+    }
+
+    pub fn patch_status(&self, object: &str, status: &Value) {
+        self.call(Call::merge(self.path(object) + "/status", &json!({"status": status})));
+    }
+
+    pub fn delete(&self, object: &str) {
+        self.call(Call::delete(self.path(object), None));
+    }
+
+    /// A ClusterOperator that no stand-in looks after.
+    pub fn operator(&self, name: &str) {
+        self.create(&format!(
+            "{{apiVersion: config.openshift.io/v1, kind: ClusterOperator, metadata: {{name: {name}}}, spec: {{}}}}"
+        ));
+        self.set_available(name, "True", "");
+    }
+
+    pub fn set_available(&self, operator: &str, status: &str, message: &str) {
+        let condition = |name, status| json!({"type": name, "status": status, "reason": "Scripted", "message": message, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let conditions =
+            [condition("Available", status), condition("Progressing", "False"), condition("Degraded", "False")];
+        let (related, versions) = (
+            json!([{"group": "", "resource": "namespaces", "name": "default"}]),
+            json!([{"name": "operator", "version": "1"}]),
+        );
+        self.patch_status(
+            &format!("co/{operator}"),
+            &json!({"conditions": conditions, "relatedObjects": related, "versions": versions}),
+        );
+    }
+
+    /// What a lab's owner cares about in these objects: all but their status, and what the server assigns.
+    pub fn settings(&self, objects: &[&str]) -> Vec<Value> {
+        let essence = |mut object: Value| {
+            object.as_object_mut().unwrap().remove("status");
+            object["metadata"].as_object_mut().unwrap().retain(|key, _| {
+                !["uid", "resourceVersion", "creationTimestamp", "generation"].contains(&key.as_str())
+            });
+            object
+        };
+        objects.iter().flat_map(|objects| self.list(objects)).map(essence).collect()
+    }
+
+    pub fn journal(&self) -> Vec<Value> {
+        self.list("secrets -n operator-e2e")
+    }
+}
