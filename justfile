@@ -31,7 +31,8 @@ lint:
 test-reference: (_ignored "reference::")
 
 # Run each case and command that the docs show
-test-docs: (_ignored "docs::")
+test-docs: && (_ignored "docs::")
+    ci/install-tools.sh oc
 
 # Run the founding cases and the host suite on real kind; it needs Docker and root
 test-kind:
@@ -48,7 +49,7 @@ soak: (_ignored "soak::long" "--nocapture")
 
 # Measure against a raw watch, `oc`, a poller and OpenSSH; arguments pick rows by name
 bench *rows:
-    ci/install-tools.sh test bench
+    ci/install-tools.sh test oc
     cargo bench --locked --bench peers -- "$@"
 
 _ignored *args:

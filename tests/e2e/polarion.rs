@@ -59,7 +59,11 @@ fn importer(reply: &'static str, status: &'static str, log: &'static str) -> Str
     url
 }
 
-fn desk(password: &str) -> Desk {
+pub fn accepting_importer() -> String {
+    importer(ACCEPTED, "SUCCESS", CLEAN_LOG)
+}
+
+pub fn desk(password: &str) -> Desk {
     let desk = Desk::new().with("POLARION_USERNAME", "qe").with("POLARION_PASSWORD", password);
     rebuilt(&desk, "stand-ins", TIMELINE);
     rebuilt(&desk, "night", &TIMELINE.replace("\"stand_ins\":true", "\"stand_ins\":false"));
@@ -97,7 +101,7 @@ fn an_upload_follows_its_job(
 
 #[test]
 fn stand_in_results_and_wrong_credentials_are_refused_and_test_cases_are_sent() {
-    let (url, desk) = (importer(ACCEPTED, "SUCCESS", CLEAN_LOG), desk("planted-pass"));
+    let (url, desk) = (accepting_importer(), desk("planted-pass"));
     desk.run(&format!("polarion upload stand-ins --url {url}")).exits(2).says("stand-in operators");
     desk.run(&format!("polarion upload night/junit_operator-e2e.xml --url {url}"))
         .exits(2)

@@ -37,7 +37,7 @@ fn forward(address: &str, connect: impl Fn(&mut TcpStream) -> TcpStream + Send +
 }
 
 /// An HTTP proxy that takes every CONNECT to the API server, if it has the password.
-fn proxy_to(port: u16) -> String {
+pub fn proxy_to(port: u16) -> String {
     let proxy = forward("127.0.0.1", move |client| {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
