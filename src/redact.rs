@@ -49,7 +49,9 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
 /// Hides `secret` from now on, also where it is quoted or in base64.
 pub fn learn(secret: &str) {
     let trimmed = secret.trim();
-    if trimmed.len() < SHORTEST || LEARNED.lock().values.contains(&BASE64_STANDARD.encode(secret)) {
+    let is_known =
+        || [trimmed, &BASE64_STANDARD.encode(secret)].iter().all(|spelling| LEARNED.lock().values.contains(*spelling));
+    if trimmed.len() < SHORTEST || is_known() {
         return;
     }
     let unquote = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
@@ -161,6 +163,13 @@ mod tests {
         for spelling in ["qu\"ote-secret", "qu\\\"ote-secret", &BASE64_STANDARD.encode("qu\"ote-secret\n")] {
             assert_eq!(redact(&format!("<{spelling}>")), "<[redacted]>");
         }
+    }
+
+    #[test]
+    fn knowing_the_base64_does_not_stand_for_knowing_the_text() {
+        learn(&BASE64_STANDARD.encode("learned-second"));
+        learn("learned-second");
+        assert_eq!(redact("learned-second"), HIDDEN);
     }
 
     #[test]

@@ -18,7 +18,8 @@ pub fn scripted() -> Result<Vec<Case>, InputError> {
     Ok(vec![
         Case::scripted(conditions::meta(), |cx| Box::pin(conditions::run(cx)))?,
         Case::scripted(upgrade::meta(), |cx| Box::pin(upgrade::run(cx)))?,
-        Case::scripted(rolling_reboot::meta(), |cx| Box::pin(rolling_reboot::run(cx)))?,
+        Case::scripted(rolling_reboot::of_workers(), |cx| Box::pin(rolling_reboot::run(cx, false)))?,
+        Case::scripted(rolling_reboot::of_control_plane(), |cx| Box::pin(rolling_reboot::run(cx, true)))?,
     ])
 }
 

@@ -116,7 +116,9 @@ impl Action {
     /// The longest that it waits by design.
     pub fn longest(&self) -> Duration {
         match self {
-            Self::Upgrade { timeout } | Self::Drain { timeout, .. } | Self::Run(Command { timeout, .. }) => *timeout,
+            // After the upgrade itself come the pools and the operators' settling.
+            Self::Upgrade { timeout } => *timeout + minutes(95),
+            Self::Drain { timeout, .. } | Self::Run(Command { timeout, .. }) => *timeout,
             Self::Reboot(power) | Self::PowerOff(power) => power.timeout,
             Self::Restore => minutes(5),
             Self::Delete(_) | Self::Patch(_) | Self::Apply(_) => Duration::ZERO,

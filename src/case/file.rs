@@ -8,6 +8,7 @@ use super::yaml;
 
 pub const KEYS: [&[&str]; 2] = [&meta::KEYS, &["steps", "for-each"]];
 const MAX_ROWS: usize = 256;
+const MAX_EXPANDED: usize = 8 << 20;
 
 /// Reads the manifest at a path relative to the case. Gives its name for messages, and its text.
 pub type ReadManifest<'a> = &'a dyn Fn(&str) -> Result<(String, String), String>;
@@ -26,6 +27,11 @@ pub fn parse_cases(file: &str, text: &str, read_manifest: ReadManifest<'_>) -> P
     let Some(rows) = root.get("for-each") else { return Ok(vec![parse_case(&root, &Variables::default())?]) };
     if !(1..=MAX_ROWS).contains(&rows.items().len()) {
         return Err(rows.error(format!("`for-each` takes 1 to {MAX_ROWS} rows")));
+    }
+    let text = root.to_string();
+    let (length, references) = (text.len() - rows.to_string().len(), text.matches("${").count());
+    if rows.items().iter().map(|row| length + references * row.to_string().len()).sum::<usize>() > MAX_EXPANDED {
+        return Err(rows.error(format!("the rows expand past the limit of {} MiB", MAX_EXPANDED >> 20)));
     }
     let parse_row = |row: &Node| {
         let mut variables = Variables::default();
@@ -118,6 +124,7 @@ mod tests {
 
     #[rstest]
     #[case("within", "withn", "case.yaml:10: unknown key `withn`; did you mean `within`?")]
+    #[case("id: a", "id:\u{a0}a", "no-break spaces")]
     #[case("5m", "300", "case.yaml:10: the duration `300` has no unit")]
     #[case("Available", "available", "did you mean `Available`?")]
     #[case("True", "Ture", "did you mean `True`?")]
@@ -148,6 +155,7 @@ mod tests {
         for (text, limit) in [
             (format!("a0: &a0 x\n{bomb}"), "aliases expand"),
             (format!("a: {}{}", "[".repeat(100), "]".repeat(100)), "nesting"),
+            (format!("for-each: [{{v: {}}}]\ntitle: {}", "x".repeat(100_000), "${v}".repeat(20_000)), "rows expand"),
             ("#".repeat(yaml::MAX_BYTES + 1), "2 MiB"),
         ] {
             assert!(parse(&text).unwrap_err().cause.contains(limit));

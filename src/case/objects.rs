@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::text::shell_word;
 
+/// The full name of the type ClusterOperator.
+pub const OPERATORS: &str = "clusteroperators.config.openshift.io";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Objects {
     /// The type as written; only a cluster can say what it means.
@@ -33,7 +36,7 @@ impl Objects {
     }
 
     pub fn operator(name: &str) -> Self {
-        Self::named("clusteroperators.config.openshift.io", name)
+        Self::named(OPERATORS, name)
     }
 
     /// The object that a manifest describes.
@@ -115,7 +118,7 @@ impl FromStr for Objects {
 
 impl fmt::Display for Objects {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.kind == "clusteroperators.config.openshift.io" { "co" } else { &self.kind })?;
+        f.write_str(if self.kind == OPERATORS { "co" } else { &self.kind })?;
         if let Some(name) = &self.name {
             write!(f, "/{name}")?;
         }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::node::{Content, InputError, Node, Parsed};
+use super::node::{Content, Node, Parsed};
 use crate::text::{shell_word, suggestion};
 
 static REFERENCE: LazyLock<Regex> =
@@ -102,11 +102,6 @@ impl Variables {
             }
             None => Ok(Content::Scalar { text: filled.into_owned(), quoted: true }),
         }
-    }
-
-    /// Why `node` cannot be used yet, if it holds a reference.
-    pub fn first_reference(node: &Node) -> Option<InputError> {
-        Self::check_references(node, &[]).err()
     }
 
     /// Refuses a reference that nothing defines: it would be compared as literal text.

@@ -8,7 +8,7 @@ use super::node::{Content, Node, Parsed, Place};
 
 pub const MAX_BYTES: usize = 2 << 20;
 pub const MAX_DEPTH: usize = 64;
-/// What aliases may copy in all, in bytes; each value counts as at least [`NODE_WEIGHT`].
+/// What aliases may copy in all, in bytes; each value counts as at least `NODE_WEIGHT`.
 pub const MAX_ALIASED: usize = 4 << 20;
 const NODE_WEIGHT: usize = 64;
 
@@ -41,8 +41,11 @@ pub fn documents(file: &str, text: &str) -> Parsed<Vec<Node>> {
     Ok(tree.documents)
 }
 
-fn hint(text: &str, line: usize) -> &'static str {
+/// The likely cause of a syntax error at `line`, as words to add.
+pub fn hint(text: &str, line: usize) -> &'static str {
     match text.lines().nth(line.saturating_sub(1)).unwrap_or_default() {
+        _ if text.contains('\u{a0}') => "; the file has no-break spaces, as text copied from a web page does",
+        line if line.starts_with("```") => "; remove the code fence",
         line if line.contains(": >") => "; a range that starts with `>` needs quotes, as in \">=4.10\"",
         line if line.starts_with('\t') => "; indent with spaces, not tabs",
         line if line.contains("${") || line.contains("[?(") => {

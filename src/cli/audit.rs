@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::arguments::AuditCommand;
 use super::complain;
-use crate::case::Objects;
+use crate::case::{OPERATORS, Objects};
 use crate::cluster::{STAND_INS, name, text_at};
 use crate::harness::dumps::Dump;
 use crate::harness::{Plan, read_known_issues};
@@ -20,7 +20,7 @@ use crate::report::console::{finding_line, say};
 
 async fn read_live(plan: &Plan) -> Result<Dump> {
     let (launch, mut dump) = (plan.look(plan.settings()).await?, Dump::default());
-    for plural in ["clusteroperators.config.openshift.io", "clusterversions.config.openshift.io"] {
+    for plural in [OPERATORS, "clusterversions.config.openshift.io"] {
         launch.session.cluster.read(&Objects::all(plural)).await?.into_iter().for_each(|object| dump.add(object, ""));
     }
     Ok(dump)

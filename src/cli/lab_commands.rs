@@ -22,6 +22,8 @@ pub async fn run(command: RunCommand) -> Result<Exit> {
     let (folder, mut signals, interrupt) =
         (artifacts::create(command.run.artifacts)?, Signals::catch()?, CancellationToken::new());
     settings.artifacts.clone_from(&folder);
+    let named = cases.iter().flat_map(|case| case.meta.watches.iter().chain(&case.meta.changes));
+    settings.secrets = named.filter(|objects| objects.are_secrets()).cloned().collect();
     let recording = Recording::start(header, Some(&folder), Some(Console::default()), baseline)?;
     cases.iter().for_each(|case| recording.log.emit(Event::Selected(Box::new(CaseInfo::from(&case.meta)))));
     // A run that is killed outright must not leave an earlier run's reports, or none.
@@ -64,8 +66,10 @@ pub async fn restore(target: &TargetArgs, lock_wait: Duration) -> Result<Exit> {
     };
     recording.log.emit(Event::RunEnded);
     let (results, _) = recording.report().await;
-    if outcome.is_ok() || !results.lab_clean {
-        say(&lab_state(&results));
+    match outcome {
+        Ok(()) if !results.touched => say("Nothing is pending in the lab's journal."),
+        Err(_) if results.lab_clean => {}
+        _ => say(&lab_state(&results)),
     }
     let exit = outcome.map_or_else(|error| complain(&error, Exit::Blocked), |()| Exit::Success);
     Ok(if results.lab_clean { exit } else { Exit::NotRestored })

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::runtime::Handle;
-use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
 
 use super::resource::{Resource, Target, items_at, text_at};
 use crate::labs::LabHost;
@@ -146,8 +146,19 @@ struct Inner {
     /// Connections live on the runtime that opened the API, because each library test has a short-lived one.
     runtime: Handle,
     lab_host: Option<Arc<LabHost>>,
-    /// Held by each write until its reply, even if its caller has been cancelled.
-    writing: Arc<RwLock<()>>,
+    /// One token for each write that is still under way although its caller was cancelled.
+    abandoned: Mutex<Vec<CancellationToken>>,
+}
+
+/// Lists a write as abandoned if it is dropped before the write has ended.
+struct Awaited<'a>(&'a Inner, CancellationToken);
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        if !self.1.is_cancelled() {
+            self.0.abandoned.lock().push(self.1.clone());
+        }
+    }
 }
 
 impl Api {
@@ -155,7 +166,13 @@ impl Api {
         crate::labs::http::choose_tls_provider();
         let client = Mutex::new(Client::try_from(config.clone())?);
         Ok(Self {
-            inner: Arc::new(Inner { config, client, runtime: Handle::current(), lab_host, writing: Arc::default() }),
+            inner: Arc::new(Inner {
+                config,
+                client,
+                runtime: Handle::current(),
+                lab_host,
+                abandoned: Mutex::default(),
+            }),
             outage_wait,
         })
     }
@@ -218,11 +235,11 @@ impl Api {
     }
 
     pub async fn bytes(&self, call: Call) -> Result<Vec<u8>, ApiError> {
-        let writing =
-            if call.method == Method::GET { None } else { Some(self.inner.writing.clone().read_owned().await) };
+        let ended = CancellationToken::new();
+        let _awaited = (call.method != Method::GET).then(|| Awaited(&self.inner, ended.clone()));
         let api = self.clone();
         let exchange = self.inner.runtime.spawn(async move {
-            let (_writing, timeout) = (writing, call.timeout);
+            let (_ending, timeout) = (ended.drop_guard(), call.timeout);
             api.in_time(timeout * 4, api.open(call).await?.collect_bytes()).await
         });
         Ok(exchange.await.map_err(|error| ApiError::Unreachable(error.to_string()))??.into())
@@ -305,7 +322,8 @@ impl Api {
 
     /// Waits for the writes that cancelled work has left under way, so that none lands after its undo.
     pub async fn settle_writes(&self) {
-        drop(self.inner.writing.write().await);
+        let abandoned = self.inner.abandoned.lock().clone();
+        futures::future::join_all(abandoned.iter().map(CancellationToken::cancelled)).await;
     }
 }
 

@@ -43,17 +43,18 @@ pub fn cannot_be_undone(resource: &Resource) -> bool {
 
 /// Whether an operator is meant to bring the object back.
 fn is_operand(id: &ObjectId, object: &Value) -> bool {
-    let is_platform_workload = id.resource.group == "apps"
+    let is_platform_workload = (id.resource.group == "apps" || id.resource.is("", "pods"))
         && id.namespace.as_ref().is_some_and(|namespace| namespace.starts_with("openshift-"));
     is_platform_workload
         || id.resource.is("config.openshift.io", "clusteroperators")
         || !items_at(object, "/metadata/ownerReferences").is_empty()
 }
 
-/// Whether its controller replaces it under another name, so that there is nothing to wait for.
+/// Whether nothing is to come back: its controller replaces it under another name, or it is a pod that would run again.
 fn is_disposable(object: &Value) -> bool {
-    !text_at(object, "/metadata/generateName").is_empty()
-        && items_at(object, "/metadata/ownerReferences").iter().any(|owner| owner["controller"] == true)
+    let is_controlled = items_at(object, "/metadata/ownerReferences").iter().any(|owner| owner["controller"] == true);
+    let has_ended = object["kind"] == "Pod" && matches!(text_at(object, "/status/phase"), "Succeeded" | "Failed");
+    has_ended || (is_controlled && !text_at(object, "/metadata/generateName").is_empty())
 }
 
 impl Changes {
@@ -80,12 +81,12 @@ impl Changes {
         ))
     }
 
-    pub async fn undo(&mut self, patience: Patience) {
+    pub async fn undo(&mut self, patience: &Patience) {
         self.undo_from(0, patience).await;
     }
 
     /// Undoes all but the first `kept` changes.
-    pub(super) async fn undo_from(&mut self, kept: usize, patience: Patience) {
+    pub(super) async fn undo_from(&mut self, kept: usize, patience: &Patience) {
         self.last_write = None;
         undo_all(&self.journal, &mut self.pending, kept, patience).await;
     }

@@ -39,12 +39,13 @@ impl Cluster {
         // A lab that is down from the start is reported at once; only a run under way waits out an outage.
         let mut first_contact = cluster.api.clone();
         first_contact.outage_wait = outage_wait.min(Duration::from_secs(2));
-        cluster.discovery.refresh(&first_contact).await.map_err(|error| match error.code() {
-            Some(401 | 403) => anyhow!(
-                "{error}; the kubeconfig's credentials are wrong or have expired (route: {})",
-                cluster.access.route
-            ),
-            _ => anyhow!("{error} (route: {})", cluster.access.route),
+        cluster.discovery.refresh(&first_contact).await.map_err(|error| {
+            let hint = if matches!(error.code(), Some(401 | 403)) {
+                "the kubeconfig's credentials are wrong or have expired, on "
+            } else {
+                ""
+            };
+            anyhow::Error::from(error).context(format!("{hint}the route {}", cluster.access.route))
         })?;
         cluster.refresh_facts().await;
         if let Some(wanted) = &cluster.access.lab.cluster_id {
@@ -93,6 +94,11 @@ impl Cluster {
     /// `None` if the cluster had no such type when it was last asked.
     pub fn known_target(&self, objects: &Objects) -> Result<Option<Target>> {
         Ok(self.discovery.known(&objects.kind)?.map(|resource| Target::new(resource, objects)))
+    }
+
+    pub fn are_operators(&self, objects: &Objects) -> bool {
+        self.known_target(objects)
+            .is_ok_and(|target| target.is_some_and(|target| target.resource.kind == "ClusterOperator"))
     }
 
     /// `None` if the cluster has no such type.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::api::Call;
 use super::connection::Cluster;
 use super::resource::{Target, items_at, name, text_at};
-use crate::case::{Objects, Scope};
+use crate::case::{OPERATORS, Objects, Scope};
 use crate::redact::{blank_secrets, redact};
 use crate::text::file_name;
 
@@ -29,14 +29,14 @@ struct Gatherer<'a> {
 pub async fn gather(cluster: &Cluster, folder: &Path, operators: &[String], named: &[Objects]) -> Result<()> {
     let mut gatherer = Gatherer { cluster, folder, written: 0, namespaces: BTreeSet::new() };
     gatherer.write("timestamp".into(), &format!("{}\n", jiff::Timestamp::now()))?;
-    let all_operators = gatherer.save(&Objects::all("clusteroperators.config.openshift.io")).await?;
-    gatherer.save(&Objects::all("clusterversions.config.openshift.io")).await?;
+    let (every_operator, versions) = (Objects::all(OPERATORS), Objects::all("clusterversions.config.openshift.io"));
+    let all_operators = gatherer.read(&every_operator).await.map(|(_, found)| found).unwrap_or_default();
     let involved = all_operators.iter().filter(|operator| operators.iter().any(|wanted| wanted == name(operator)));
     let related: Vec<_> = involved
         .flat_map(|operator| items_at(operator, "/status/relatedObjects"))
         .filter_map(related_objects)
         .collect();
-    let wanted: Vec<_> = named.iter().chain(&related).collect();
+    let wanted: Vec<_> = [&every_operator, &versions].into_iter().chain(named).chain(&related).collect();
     let namespace_of = |objects: &&Objects| match &objects.scope {
         Scope::Namespace(namespace) => Some(namespace.clone()),
         _ => objects.name.clone().filter(|_| objects.kind == "namespaces"),

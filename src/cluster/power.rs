@@ -80,7 +80,11 @@ impl Changes {
                     span(limit)
                 )));
             }
-            self.undo_from(earlier, Patience { total: limit, in_order: limit, operands: None }).await;
+            self.undo_from(
+                earlier,
+                &Patience { total: limit, in_order: limit, operands: None, hurry: Default::default() },
+            )
+            .await;
         }
         Ok(None)
     }
@@ -106,18 +110,6 @@ impl Changes {
                     bmc.await_power(cluster.access.host()?, PowerState::Off, limit).await?;
                 }
                 Via::Annotation => {
-                    let pods = cluster
-                        .read(&"pods -n openshift-machine-api -l k8s-app=metal3".parse().map_err(anyhow::Error::msg)?)
-                        .await?;
-                    let runs_metal3 = pods.iter().any(|pod| {
-                        pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet"
-                            && text_at(pod, "/spec/nodeName") == name(node)
-                    });
-                    ensure!(
-                        !runs_metal3,
-                        "{} runs metal3, so nothing could switch it on again; use `via: bmc`",
-                        name(node)
-                    );
                     let host = self.annotate_host(node, HOLD_OFF).await?;
                     let objects = Objects {
                         scope: crate::case::Scope::Namespace(host.namespace.unwrap_or_default()),
@@ -178,7 +170,15 @@ impl Changes {
     }
 
     async fn annotate_host(&mut self, node: &Value, key: &str) -> Result<ObjectId> {
-        let (id, host) = self.cluster().host_of(node).await?;
+        let cluster = self.cluster();
+        let pods = cluster
+            .read(&"pods -n openshift-machine-api -l k8s-app=metal3".parse().map_err(anyhow::Error::msg)?)
+            .await?;
+        let runs_metal3 = pods.iter().any(|pod| {
+            pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet" && text_at(pod, "/spec/nodeName") == name(node)
+        });
+        ensure!(!runs_metal3, "{} runs metal3, so nothing could switch it on again; use `via: bmc`", name(node));
+        let (id, host) = cluster.host_of(node).await?;
         let state = text_at(&host, "/status/provisioning/state");
         ensure!(
             ["provisioned", "externally provisioned"].contains(&state),

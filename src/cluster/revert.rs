@@ -1,5 +1,7 @@
 //! Pure: what a patch changed, and how to take back just that.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 /// `before` and `after`, cut down to the fields in which they differ.
@@ -77,13 +79,15 @@ pub fn revert(before: &Value, after: &Value, current: &Value) -> Value {
 }
 
 fn revert_list(before: &[Value], after: &[Value], current: &[Value]) -> Vec<Value> {
-    let has_unique_names = |list: &[Value]| {
-        list.iter().filter_map(|item| item["name"].as_str()).collect::<std::collections::HashSet<_>>().len()
-            == list.len()
+    let identifies = |key: &&str| {
+        [before, after, current].iter().all(|list| {
+            list.iter().filter_map(|item| item.get(*key)).map(Value::to_string).collect::<HashSet<_>>().len()
+                == list.len()
+        })
     };
-    let by_name = [before, after, current].into_iter().all(has_unique_names);
+    let key = ["name", "type", "port", "containerPort", "mountPath", "key"].into_iter().find(identifies);
     let twin = |list: &[Value], item: &Value| {
-        list.iter().find(|other| if by_name { other["name"] == item["name"] } else { *other == item }).cloned()
+        list.iter().find(|other| key.map_or(*other == item, |key| other[key] == item[key])).cloned()
     };
     let keep = |item: &Value| match (twin(before, item), twin(after, item)) {
         (Some(old), Some(new)) => Some(revert(&old, &new, item)),
@@ -111,6 +115,12 @@ mod tests {
     #[case::removed(json!({"s": {"a": {"x": 1}}}), json!({"s": {}}), json!({"s": {"c": 3}}), json!({"s": {"a": {"x": 1}, "c": 3}}))]
     #[case::list(json!({"l": [1, 2]}), json!({"l": [2, 3]}), json!({"l": [2, 3, 4]}), json!({"l": [1, 2, 4]}))]
     #[case::new_list(json!({}), json!({"l": [1]}), json!({"l": [1, 4]}), json!({"l": [4]}))]
+    #[case::conditions(
+        json!({"l": [{"type": "A", "status": "True"}]}),
+        json!({"l": [{"type": "A", "status": "False"}]}),
+        json!({"l": [{"type": "A", "status": "False", "reason": "New"}]}),
+        json!({"l": [{"type": "A", "status": "True", "reason": "New"}]})
+    )]
     #[case::named_items(
         json!({"l": [{"name": "a", "x": 1, "y": 1}]}),
         json!({"l": [{"name": "a", "x": 2, "y": 1}]}),

@@ -8,7 +8,6 @@ use super::lock::LockError;
 use super::undo_steps::Attempt;
 use crate::record::Event;
 
-#[derive(Clone, Copy)]
 pub struct Patience {
     /// How long refusals and slow objects are retried. An outage does not count against it.
     pub total: Duration,
@@ -16,16 +15,19 @@ pub struct Patience {
     pub in_order: Duration,
     /// When an operand is created as a last resort. With `None`, operands are not waited for.
     pub operands: Option<Duration>,
+    /// Once this is cancelled, nothing holds up anything: there are only seconds left.
+    pub hurry: tokio_util::sync::CancellationToken,
 }
 
 /// Undoes all but the first `kept` of `entries`, and leaves there what could not be done. Safe to cancel and to call again.
-pub async fn undo_all(journal: &Journal, entries: &mut Vec<Pending>, kept: usize, patience: Patience) {
+pub async fn undo_all(journal: &Journal, entries: &mut Vec<Pending>, kept: usize, patience: &Patience) {
     let (start, mut pause) = (Instant::now(), Duration::from_millis(20));
     let (mut deadline, mut unreachable_since) = (start + patience.total, None::<Instant>);
     entries.iter_mut().for_each(|pending| pending.memory.first_attempt = None);
     loop {
         let last_resort = patience.operands.is_some_and(|limit| start.elapsed() >= limit);
-        let pass = one_pass(journal, entries, kept, patience.in_order, last_resort).await;
+        let in_order = if patience.hurry.is_cancelled() { Duration::ZERO } else { patience.in_order };
+        let pass = one_pass(journal, entries, kept, in_order, last_resort).await;
         if entries.iter().skip(kept).all(|pending| patience.operands.is_none() && pending.undo.is_left_to_operator()) {
             return;
         }

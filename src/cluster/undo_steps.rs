@@ -209,9 +209,10 @@ impl Undo {
 
 async fn read(api: &Api, object: &ObjectId) -> Result<Option<Value>> {
     match api.get(&object.path()).await {
-        // A type can also be missing just because the server is starting.
+        // A type can also be missing because the server is starting, or because OpenShift's own API server is away.
         Err(error)
             if error.code() == Some(404)
+                && !object.resource.group.ends_with("openshift.io")
                 && api
                     .get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", object.resource.name()))
                     .await?
@@ -262,7 +263,16 @@ fn with_settings(saved: &Value, current: &Value) -> Value {
     wanted.remove("status");
     wanted.extend(current.get("status").map(|status| ("status".to_owned(), status.clone())));
     wanted.insert("metadata".into(), metadata.into());
-    wanted.into()
+    let mut wanted = Value::from(wanted);
+    // The server assigns a Service's addresses, and lets nobody change them.
+    for pointer in ["/spec/clusterIP", "/spec/clusterIPs"] {
+        wanted
+            .pointer_mut(pointer)
+            .zip(current.pointer(pointer))
+            .into_iter()
+            .for_each(|(saved, assigned)| saved.clone_from(assigned));
+    }
+    wanted
 }
 
 /// `saved`, fit to be created. An owner reference to a UID that is gone would get it collected at once.

@@ -11,12 +11,13 @@ use super::changes::Changes;
 use super::connection::{CLUSTER_VERSION, Cluster};
 use super::resource::text_at;
 use super::undo_steps::Undo;
-use crate::case::{Objects, Pace};
+use crate::case::{OPERATORS, Objects, Pace};
 use crate::judge::{Condition, Status};
 use crate::record::Event;
 use crate::text::span;
 
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10 * 60);
+const POOLS_WITHIN: Duration = Duration::from_secs(90 * 60);
 const SETTLE_WITHIN: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Debug)]
@@ -98,8 +99,21 @@ impl Cluster {
         });
         let completed = timeout(limit, completed).await.ok().transpose()?.is_some();
         if completed {
+            // The version operator does not wait for the workers, and operators are restless until those have rebooted.
+            let pools = Objects::all("machineconfigpools.machineconfiguration.openshift.io");
+            if self.known_target(&pools)?.is_some() {
+                let is_done = |pool: &std::sync::Arc<Value>| {
+                    pool["spec"]["paused"] == true || Condition::is_true(pool, "Updated")
+                };
+                timeout(
+                    pace.deadline(POOLS_WITHIN),
+                    self.wait_for(&pools, |pools| pools.iter().all(is_done).then_some(())),
+                )
+                .await
+                .ok();
+            }
             // The version operator ignores Progressing. Whoever has not settled by then becomes a finding.
-            let operators = Objects::all("clusteroperators.config.openshift.io");
+            let operators = Objects::all(OPERATORS);
             let settled = self.wait_for(&operators, |operators| {
                 operators.iter().all(|operator| Status::of(operator).trouble().is_none()).then_some(())
             });

@@ -95,6 +95,7 @@ impl Watch {
     }
 
     pub async fn follow(self: Arc<Self>, mut stream: Stream) {
+        let mut pause = Duration::ZERO;
         loop {
             let opened = Instant::now();
             let mut ending = tokio::select! {
@@ -109,13 +110,15 @@ impl Watch {
             if matches!(ending, Ending::Clean) && opened.elapsed() >= Duration::from_secs(WATCH_SECONDS - 1) {
                 self.progress.send_modify(|progress| progress.heard = self.log.now());
                 if let Ok(Ok(next)) = timeout(Duration::from_secs(1), self.open(self.version())).await {
-                    stream = next;
+                    (stream, pause) = (next, Duration::ZERO);
                     continue;
                 }
             }
             tracing::debug!("the watch on {} was interrupted", self.path);
             self.progress.send_modify(|progress| progress.connected = false);
-            let mut pause = Duration::from_millis(if opened.elapsed() < Duration::from_secs(1) { 50 } else { 0 });
+            if opened.elapsed() > Duration::from_secs(1) {
+                pause = Duration::ZERO;
+            }
             stream = loop {
                 sleep(pause).await;
                 pause = (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(1));

@@ -18,13 +18,14 @@ use crate::labs::files::read_limited;
 pub const MAX_BYTES: usize = 64 << 20;
 const MAX_ALIASED_VALUES: usize = 100_000;
 
-/// A shell prompt, with the `oc` command that was typed at it (group 1) or with nothing.
+/// A shell prompt, with the `oc` command that was typed at it (group 1) or with nothing; or a bug tracker's code fence.
 static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
     // No line of a dump starts like this: at the margin it has only `key:` and `- `.
     let prompt = r#"[^\s\-{}"](?:[^:\n]|:\S)*?"#;
     let (command, bare) =
         (format!(r"(?:{prompt} )?((?:\./)?(?:oc|kubectl) [^\n]*)"), format!(r"(?:{prompt})?[$#%❯] *\r?"));
-    Regex::new(&format!(r"(?m)(?:\A[ \t]*|^)(?:{command}|{bare})$")).expect("the pattern is a constant")
+    let fence = r"(?:```\w*|\{code[:\w]*\}|\{noformat\}) *\r?";
+    Regex::new(&format!(r"(?m)(?:\A[ \t]*|^)(?:{command}|{bare}|{fence})$")).expect("the pattern is a constant")
 });
 
 /// By name and UID, so that a list and its single files count once, and two clusters do not hide each other.
@@ -113,9 +114,10 @@ impl Dump {
             let separated =
                 PROMPT.replace_all(text, |prompt: &Captures<'_>| if prompt.get(1).is_some() { "---" } else { "" });
             serde_saphyr::from_multiple_with_options(&separated, yaml_options()).map_err(|error| {
+                let line = error.location().map_or(1, |place| place.line());
                 anyhow!(
-                    "{label}:{}: not valid YAML, or past a limit: {error}",
-                    error.location().map_or(1, |place| place.line())
+                    "{label}:{line}: not valid YAML, or past a limit: {error}{}",
+                    crate::case::yaml::hint(text, line as usize)
                 )
             })?
         };

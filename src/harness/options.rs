@@ -72,6 +72,7 @@ impl Plan {
             deadline: None,
             artifacts: PathBuf::new(),
             known_issues: Vec::new(),
+            secrets: std::collections::HashSet::new(),
         }
     }
 

@@ -14,7 +14,15 @@ use super::verdict::{Check, Verdict};
 use crate::case::{Expectation, Mode};
 use crate::text::span;
 
-const UNCLEAR: &str = "the connection was lost, and the verdict rests on the timing of events that were replayed";
+const UNCLEAR: &str = "the verdict rests on the timing of events that were replayed or held back";
+
+fn newest_transition(object: &Value) -> Option<i64> {
+    let conditions = object["status"]["conditions"].as_array()?.iter();
+    conditions
+        .filter_map(|condition| condition["lastTransitionTime"].as_str()?.parse().ok())
+        .map(|time: jiff::Timestamp| time.as_second())
+        .max()
+}
 
 #[derive(Debug)]
 enum Clock {
@@ -40,8 +48,10 @@ pub struct Judge {
     start: Tick,
     origin: Tick,
     history: History,
-    /// When the spells began, and what the first or else the latest of them showed.
-    violation: Option<(Moment, Vec<String>)>,
+    /// When the first spell began, and each different thing that the spells have shown.
+    violation: Option<(Moment, Vec<Vec<String>>)>,
+    /// The newest lastTransitionTime of the change that opened the present spell.
+    spell_stamp: Option<i64>,
     blind: Option<String>,
     hint: String,
     outcome: Option<(Tick, Check)>,
@@ -75,6 +85,7 @@ impl Judge {
             origin: start,
             history,
             violation: None,
+            spell_stamp: None,
             blind: None,
             hint,
             outcome: None,
@@ -131,7 +142,31 @@ impl Judge {
             if role == 0 {
                 self.log(&change.key, Some(change.when));
             }
+            let stamp = change.object.as_deref().and_then(newest_transition);
+            let was_passing = self.is_passing();
             self.advance(change.when);
+            self.doubt_a_burst(was_passing, stamp, change.when.latest);
+        }
+    }
+
+    /// A network that holds events back delivers a long spell as a short one. Its stamps still tell.
+    fn doubt_a_burst(&mut self, was_passing: bool, stamp: Option<i64>, now: Tick) {
+        let Clock::Guard { guard, .. } = &mut self.clock else { return };
+        match (was_passing, guard.is_open()) {
+            (true, true) => self.spell_stamp = stamp,
+            (false, false) => {
+                let stamped = stamp
+                    .zip(self.spell_stamp.take())
+                    .and_then(|(end, start)| u64::try_from(end - start).ok())
+                    .map(Duration::from_secs);
+                // Stamps have whole seconds, and one from before the window says nothing about this spell.
+                stamped
+                    .filter(|stamped| {
+                        stamped.as_secs() >= 2 && *stamped <= now.saturating_sub(self.start) + Duration::from_secs(1)
+                    })
+                    .inspect(|stamped| guard.may_have_lasted(*stamped));
+            }
+            _ => {}
         }
     }
 
@@ -223,14 +258,15 @@ impl Judge {
                 let Some(selection) = self.selections.first() else { return };
                 let is_open = gate.as_ref().is_none_or(|gate| gate.all_hold());
                 *gate_opened |= is_open && guard.end().is_none_or(|end| when.earliest <= end);
-                let spells = guard.spells();
                 let guarded = guard.signal(is_open && selection.is_violated(), when);
-                if guard.spells() > spells {
-                    let (began, seen) = self.violation.get_or_insert((when, Vec::new()));
-                    began.earliest = began.earliest.min(when.earliest);
-                    // Each different spell is kept, so that a known issue cannot excuse another fault.
-                    let fresh: Vec<_> = selection.seen().into_iter().filter(|line| !seen.contains(line)).collect();
-                    seen.extend(fresh.into_iter().take(History::MOST.saturating_sub(seen.len())));
+                if guard.is_open() {
+                    let (_, faults) = self.violation.get_or_insert((when, Vec::new()));
+                    if faults.len() <= History::MOST {
+                        let fresh: Vec<_> =
+                            selection.seen().into_iter().filter(|fault| !faults.contains(fault)).collect();
+                        faults.extend(fresh);
+                        faults.extend((faults.len() > History::MOST).then(|| vec!["and perhaps more".to_owned()]));
+                    }
                 }
                 guarded.into_iter().for_each(|guarded| self.conclude_guard(guarded, when.latest));
             }
@@ -326,11 +362,16 @@ impl Judge {
         if verdict > Verdict::Passed {
             check.transitions = self.history.lines(|at| self.offset(at));
         }
-        check.seen = match &self.violation {
-            Some((_, seen)) => seen.clone(),
+        let faults = match &self.violation {
+            Some((_, faults)) => faults.clone(),
             None if verdict == Verdict::Failed => self.current().map(Selection::seen).unwrap_or_default(),
             None => Vec::new(),
         };
+        let mut shown = std::collections::HashSet::new();
+        check.seen = faults.iter().flatten().filter(|line| shown.insert(*line)).cloned().collect();
+        if verdict == Verdict::Failed {
+            check.faults = faults.iter().map(|lines| lines.join("\n")).collect();
+        }
         self.outcome = Some((at, check));
     }
 

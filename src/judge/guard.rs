@@ -29,6 +29,8 @@ pub struct Guard {
     open: Option<Moment>,
     total: Bounds,
     longest: Bounds,
+    /// The upper bound of the spell that ended last.
+    latest: Duration,
     spells: usize,
 }
 
@@ -62,7 +64,14 @@ impl Guard {
         let (least, most) = (ended.earliest.saturating_sub(began.latest), ended.latest.saturating_sub(began.earliest));
         self.total = Bounds { least: self.total.least + least, most: self.total.most + most };
         self.longest = Bounds { least: self.longest.least.max(least), most: self.longest.most.max(most) };
-        self.open = None;
+        (self.open, self.latest) = (None, most);
+    }
+
+    /// Widens the spell that has just ended, if its start and its end arrived together.
+    pub fn may_have_lasted(&mut self, length: Duration) {
+        if self.latest < Duration::from_millis(100) {
+            (self.total.most, self.longest.most) = (self.total.most + length, self.longest.most.max(length));
+        }
     }
 
     fn exceeds(&self, side: fn(Bounds) -> Duration) -> bool {
@@ -78,7 +87,9 @@ impl Guard {
         let Some(began) = self.open else { return self.end };
         let left = self.allowance.total.map(|total| total.saturating_sub(self.total.least));
         let bound = left.into_iter().chain(self.allowance.each).min();
-        Some(began.latest + bound.max(self.patience).unwrap_or_default())
+        let broken = began.latest + bound.max(self.patience).unwrap_or_default();
+        // A failure that may be a known one is watched to the window's end, for others.
+        if self.patience.is_some() { Some(broken.max(self.end?)) } else { Some(broken) }
     }
 
     /// Takes in that every change up to `now` has been seen.

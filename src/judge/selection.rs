@@ -9,6 +9,8 @@ use super::clause;
 use super::observation::{Key, Snapshot};
 use crate::case::{Objects, Shape, State};
 
+const MOST_WITNESSES: usize = 5;
+
 #[derive(Debug)]
 struct Member {
     object: Arc<Value>,
@@ -165,20 +167,21 @@ impl Selection {
 
     /// The members that speak against the expectation, or else the first few.
     pub fn witnesses(&self) -> Vec<&Key> {
-        const MOST: usize = 5;
         let against = self.members.iter().filter(|(_, member)| member.holds == self.forbidden);
-        match against.map(|(key, _)| key).take(MOST).collect::<Vec<_>>() {
-            none if none.is_empty() => self.vanished.iter().chain(self.members.keys()).take(MOST).collect(),
+        match against.map(|(key, _)| key).take(MOST_WITNESSES).collect::<Vec<_>>() {
+            none if none.is_empty() => self.vanished.iter().chain(self.members.keys()).take(MOST_WITNESSES).collect(),
             some => some,
         }
     }
 
-    /// What the witnesses show now, messages included.
-    pub fn seen(&self) -> Vec<String> {
+    /// What the witnesses show now, messages included: a line for each clause.
+    pub fn seen(&self) -> Vec<Vec<String>> {
         let lines_of =
             |key: &Key| self.members.get(key).map_or_else(|| vec!["absent".into()], |member| self.lines(member, true));
-        let labelled = |key: &Key| lines_of(key).into_iter().map(|line| format!("{key}: {line}")).collect::<Vec<_>>();
-        self.witnesses().into_iter().flat_map(labelled).collect()
+        let labelled = |key: &Key| lines_of(key).into_iter().map(|line| format!("{key}: {line}")).collect();
+        let against = if self.forbidden { self.holding } else { self.members.len() - self.holding };
+        let more = (against > MOST_WITNESSES).then(|| vec![format!("and {} more objects", against - MOST_WITNESSES)]);
+        self.witnesses().into_iter().map(labelled).chain(more).collect()
     }
 
     pub fn has_seen_any(&self) -> bool {

@@ -46,6 +46,9 @@ pub struct Check {
     pub seen: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transitions: Vec<String>,
+    /// Each different way in which an object broke it. A known issue has to account for every one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
     pub place: String,
     /// The share of `within` that it took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,6 +67,7 @@ impl Check {
             actual,
             seen,
             transitions,
+            faults: Vec::new(),
             place,
             deadline_used: None,
             longest_spell_seconds: None,

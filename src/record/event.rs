@@ -190,6 +190,7 @@ fn present_checks(checks: &mut [Check]) {
             [&mut check.object, &mut check.expected, &mut check.actual, &mut check.place]
                 .into_iter()
                 .chain(&mut check.seen)
+                .chain(&mut check.faults)
                 .chain(&mut check.transitions),
         );
     }

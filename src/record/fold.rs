@@ -9,7 +9,7 @@ use super::event::{CaseInfo, Entry, Event, FORMAT, Header};
 use super::known::{KnownIssue, excuse_findings};
 use super::lanes::Lanes;
 use super::results::{Attempt, CaseResult, Remaining, Results, Span, StepResult};
-use crate::case::Facts;
+use crate::case::{Facts, OPERATORS};
 use crate::judge::contract::{Finding, Monitor};
 use crate::judge::{Check, Verdict};
 
@@ -31,6 +31,7 @@ pub struct Fold {
     blind_spans: Vec<Span>,
     now: f64,
     finished: bool,
+    touched: bool,
 }
 
 impl Fold {
@@ -67,6 +68,7 @@ impl Fold {
                 }
             }
             Event::StepStarted { case, title, command } => {
+                self.touched |= command.is_some();
                 let step =
                     StepResult { title: title.clone(), command: command.clone(), from: at, to: at, checks: Vec::new() };
                 self.attempt(case, at).into_iter().for_each(|attempt| attempt.steps.push(step.clone()));
@@ -83,15 +85,19 @@ impl Fold {
             }
             Event::Change { resource, name, verb, status, .. } => {
                 let status = (verb != "deleted").then_some(status);
-                if resource == "clusteroperators.config.openshift.io" {
+                if resource == OPERATORS {
                     self.monitor.observe(tick, name, status, verb == "listed");
                     self.lanes.observe(at, name, status);
                 }
             }
             Event::Blind { resource, from, why } => {
-                self.blind_spans.push(Span { from: *from, to: at, why: format!("{resource}: {why}") })
+                if resource == OPERATORS {
+                    self.monitor.blind(why);
+                }
+                self.blind_spans.push(Span { from: *from, to: at, why: format!("{resource}: {why}") });
             }
             Event::UndoStored { case, name, what, command } => {
+                self.touched = true;
                 self.remaining.retain(|(listed, _)| listed != name);
                 let remaining =
                     Remaining { case: case.clone(), what: what.clone(), why: None, command: Some(command.clone()) };
@@ -137,13 +143,17 @@ impl Fold {
     }
 
     fn judged(&mut self, case: &str, at: f64, verdict: Verdict, message: &str, checks: &[Check]) {
-        let excuse = |check: &Check| {
-            self.issues_in_force().find(|(_, issue)| {
-                check.verdict == Verdict::Failed && issue.is_for_case(case) && issue.excuses_check(check)
-            })
+        let excuse = |check: &Check, fault: &str| {
+            let fits = |(_, issue): &(_, &KnownIssue)| {
+                check.verdict == Verdict::Failed && issue.is_for_case(case) && issue.excuses_fault(check, fault)
+            };
+            self.issues_in_force().find(fits).map(|(index, issue)| (index, issue.bug.clone()))
         };
-        let excuses: Option<Vec<_>> =
-            checks.iter().map(|check| excuse(check).map(|(index, issue)| (index, issue.bug.clone()))).collect();
+        let of_check = |check: &Check| match check.faults.as_slice() {
+            [] => vec![excuse(check, "")],
+            faults => faults.iter().map(|fault| excuse(check, fault)).collect(),
+        };
+        let excuses: Option<Vec<_>> = checks.iter().flat_map(of_check).collect();
         let (verdict, message) = match excuses.filter(|excuses| verdict == Verdict::Failed && !excuses.is_empty()) {
             Some(excuses) => {
                 self.used_issues.extend(excuses.iter().map(|(index, _)| *index));
@@ -178,6 +188,7 @@ impl Fold {
         Results {
             format: FORMAT,
             lab_clean: self.remaining.is_empty(),
+            touched: self.touched,
             finished: self.finished,
             stand_ins: self.header.stand_ins || self.facts.stand_ins,
             lab: self.header.lab.clone(),

@@ -95,8 +95,8 @@ impl KnownIssue {
     }
 
     /// Only what was seen is compared: the expected text is the same for every failure of a check.
-    pub fn excuses_check(&self, check: &Check) -> bool {
-        let seen = format!("{}\n{}", check.actual, check.seen.join("\n"));
+    pub fn excuses_fault(&self, check: &Check, fault: &str) -> bool {
+        let seen = format!("{}\n{fault}", check.actual);
         self.allows_spell(check.longest_spell_seconds)
             && self.reason.as_ref().is_none_or(|reason| seen.contains(&format!("({reason})")))
             && self

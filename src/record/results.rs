@@ -12,6 +12,8 @@ use crate::judge::{Check, Verdict};
 pub struct Results {
     pub format: u32,
     pub lab_clean: bool,
+    /// Whether the run made or undid any change.
+    pub touched: bool,
     /// False for a run that was killed, or is still going.
     pub finished: bool,
     pub stand_ins: bool,

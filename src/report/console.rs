@@ -131,7 +131,8 @@ pub fn lab_state(results: &Results) -> String {
                 if upgrade.completed { "upgraded to" } else { "but its upgrade is unfinished, to" },
                 upgrade.version
             ),
-            _ => "The lab is given back.".into(),
+            _ if results.touched => "The lab is given back.".into(),
+            _ => "This run changed nothing on the lab.".into(),
         };
     }
     let mut lines = vec!["The lab is NOT restored. What remains:".to_owned()];

@@ -174,7 +174,7 @@ fn step_table(attempt: &Attempt) -> Markup {
                         @if row == 0 { (title) }
                         td { (check.expected) }
                         td { (badge(check.verdict, "")) (check.actual) @for line in &check.seen { code { (line) } } }
-                        td { @if let Some(used) = check.deadline_used { meter value=(used) {} " " (format!("{:.0}%", used * 100.0)) } }
+                        td { @if let Some(used) = check.deadline_used { progress value=(used) {} " " (format!("{:.0}%", used * 100.0)) } }
                     }
                 }
             }

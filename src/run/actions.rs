@@ -75,7 +75,7 @@ impl Actor {
                 }
             }
             Action::Restore => {
-                changes.undo(patience(settings.pace, settings.pace.deadline(self.meta.recover_within), false)).await;
+                changes.undo(&patience(&session, settings.pace.deadline(self.meta.recover_within), false)).await;
                 if !changes.is_undone(true) {
                     return Err(Stop::blocked(changes.obstacle().unwrap_or_default()));
                 }
@@ -84,6 +84,8 @@ impl Actor {
                 let request = settings.upgrade.as_ref().ok_or_else(|| Stop::skipped("needs --upgrade-to IMAGE"))?;
                 self.seat = None;
                 let upgrade = async {
+                    // Another upgrade case may have failed, and not been undone, while this one waited.
+                    session.ensure_unspoiled()?;
                     changes.request_upgrade(request, settings.pace).await?;
                     Ok(cluster.follow_upgrade(&request.image, settings.pace.deadline(*timeout), settings.pace).await?)
                 };

@@ -15,7 +15,7 @@ use super::schedule::Ticket;
 use super::session::Session;
 use super::stop::Stop;
 use super::upgrade::Seat;
-use crate::case::{CaseMeta, Expectation, Need, Objects, Scope, Variables};
+use crate::case::{CaseMeta, Expectation, Need, Scope};
 use crate::cluster::{Changes, Owner, evidence};
 use crate::judge::Verdict;
 use crate::record::{Event, Log};
@@ -126,32 +126,20 @@ fn ensure_time_is_left(session: &Session, meta: &CaseMeta) -> Result<(), Stop> {
 async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> bool {
     let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
     let log = &session.cluster.log;
-    let (mut recovered, owner) = match session.unless_interrupted(Box::pin(prepare(cx))).await {
-        Ok(prepared) => prepared,
-        Err(stop) => {
-            announce(log, &meta.id, Some(&stop));
-            return false;
-        }
-    };
+    if let Err(stop) = session.unless_interrupted(Box::pin(prepare(cx))).await {
+        announce(log, &meta.id, Some(&stop));
+        return false;
+    }
     let stop = judge(cx, body).await;
-    cx.actor.seat = None;
     announce(log, &meta.id, stop.as_ref());
     if stop.as_ref().is_some_and(|stop| stop.verdict == Verdict::Failed) {
         session.interrupt.run_until_cancelled(Box::pin(gather_evidence(&session, &meta))).await;
     }
+    let (recovered, owner) = (cx.recovery_checks(), cx.owner());
     if !cx.actor.has_acted && recovered.is_empty() {
         return false;
     }
     let context = cx.begin_step("Give the lab back", None);
-    let filled = |check: &Expectation| {
-        cx.actor.variables.fill(&check.source).and_then(|source| Expectation::parse(&source)).ok()
-    };
-    // A check on a value that the case never got to has nothing to look at.
-    recovered = recovered
-        .iter()
-        .filter_map(filled)
-        .filter(|check| Variables::first_reference(&check.source).is_none())
-        .collect();
     cx.view.known_issue_patience = None;
     let outcome = give_back(&session, &mut cx.view, cx.actor.changes.as_mut(), &owner, recovered).await;
     let was_awaited = outcome.is_some();
@@ -169,8 +157,8 @@ async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Res
     false
 }
 
-/// Everything before the first step. Returns the `recovered` checks that apply, and what the journal is told.
-async fn prepare(cx: &mut Cx) -> Result<(Vec<Expectation>, Owner), Stop> {
+/// Everything before the first step.
+async fn prepare(cx: &mut Cx) -> Result<(), Stop> {
     let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
     if meta.is_disruptive() {
         session.ensure_unspoiled()?;
@@ -194,15 +182,9 @@ async fn prepare(cx: &mut Cx) -> Result<(Vec<Expectation>, Owner), Stop> {
     let (throughout, recovered) = (cx.applicable(&meta.throughout).await?, cx.applicable(&meta.recovered).await?);
     cx.view.catch_up(throughout.iter().flat_map(Expectation::watched), None).await?;
     cx.view.open_throughout(throughout).await?;
-    let storable = recovered.iter().filter(|check| Variables::first_reference(&check.source).is_none());
-    let owner = Owner {
-        case: meta.id.clone(),
-        disturbs: meta.disturbed().to_vec(),
-        recovered: storable.map(|check| check.source.to_string()).collect(),
-        recover_within_seconds: meta.recover_within.as_secs().max(1),
-    };
-    cx.actor.changes.iter_mut().for_each(|changes| changes.owner = owner.clone());
-    Ok((recovered, owner))
+    cx.recovered = recovered;
+    cx.brief_the_journal();
+    Ok(())
 }
 
 /// Runs the body. `None` is a pass.
@@ -221,7 +203,8 @@ async fn judge(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>)
         Err(interrupted) => return stop.or(Some(interrupted)),
     };
     if !checks.is_empty() {
-        cx.judged += checks.iter().filter(|check| check.verdict == Verdict::Passed).count();
+        // With no step taken, the window had no length.
+        cx.judged += checks.iter().filter(|check| check.verdict == Verdict::Passed && cx.steps_taken > 0).count();
         cx.begin_step("Throughout the case", None);
         stop = stop.into_iter().chain(cx.end_step("throughout the case", checks).err()).reduce(Stop::and);
     }
@@ -242,14 +225,9 @@ async fn gather_evidence(session: &Session, meta: &CaseMeta) {
         .filter(|objects| !objects.to_string().contains("${"))
         .cloned()
         .collect();
-    let is_operator = |objects: &&Objects| {
-        cluster
-            .known_target(objects)
-            .is_ok_and(|target| target.is_some_and(|target| target.resource.kind == "ClusterOperator"))
-    };
     let operators: Vec<_> = named
         .iter()
-        .filter(is_operator)
+        .filter(|objects| cluster.are_operators(objects))
         .filter_map(|objects| objects.name.clone())
         .chain(meta.disturbed().to_vec())
         .collect();

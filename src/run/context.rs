@@ -10,7 +10,7 @@ use super::session::Session;
 use super::stop::Stop;
 use super::view::View;
 use crate::case::{Action, Capture, CaseMeta, Expectation, Node, Place, Step, TableStep, Variables};
-use crate::cluster::{Changes, is_terminating, name};
+use crate::cluster::{Changes, Owner, is_terminating, name};
 use crate::judge::{Check, Condition, Verdict};
 use crate::record::Event;
 use crate::redact;
@@ -24,7 +24,9 @@ pub struct Cx {
     /// How many expectations have been seen to hold.
     pub(super) judged: usize,
     pub(super) stopped: Option<Stop>,
-    steps_taken: usize,
+    pub(super) steps_taken: usize,
+    /// The `recovered` checks that are for this cluster.
+    pub(super) recovered: Vec<Expectation>,
 }
 
 impl Cx {
@@ -33,7 +35,14 @@ impl Cx {
         meta.parameters.iter().for_each(|(name, value)| variables.set(name, Node::string(&meta.place, value)));
         let actor =
             Actor { session: session.clone(), meta: meta.clone(), changes, variables, seat: None, has_acted: false };
-        Self { actor, view: View::new(&session.cluster), judged: 0, stopped: None, steps_taken: 0 }
+        Self {
+            actor,
+            view: View::new(&session.cluster),
+            judged: 0,
+            stopped: None,
+            steps_taken: 0,
+            recovered: Vec::new(),
+        }
     }
 
     /// Takes a step: performs its action, and judges its expectations over the record that begins before it.
@@ -214,6 +223,32 @@ impl Cx {
             if field.is_some() && objects.are_secrets() { redact::HIDDEN.to_owned() } else { value.to_string() };
         cluster.log.note(Some(&self.actor.meta.id), format!("${{{variable}}} is {shown}"));
         self.actor.variables.set(variable, Node::from_json(&self.actor.meta.place, &value));
+        self.brief_the_journal();
         Ok(())
+    }
+
+    /// The `recovered` checks with their values. One on a value that the case never got to has nothing to look at.
+    pub(super) fn recovery_checks(&self) -> Vec<Expectation> {
+        let filled = self.recovered.iter().filter_map(|check| self.actor.variables.fill(&check.source).ok());
+        filled
+            .filter(|source| Variables::check_references(source, &[]).is_ok())
+            .filter_map(|source| Expectation::parse(&source).ok())
+            .collect()
+    }
+
+    pub(super) fn owner(&self) -> Owner {
+        let meta = &self.actor.meta;
+        Owner {
+            case: meta.id.clone(),
+            disturbs: meta.disturbed().to_vec(),
+            recovered: self.recovery_checks().iter().map(|check| check.source.to_string()).collect(),
+            recover_within_seconds: meta.recover_within.as_secs().max(1),
+        }
+    }
+
+    /// Each later undo is stored with what a `restore` needs to know about the recovery.
+    pub(super) fn brief_the_journal(&mut self) {
+        let owner = self.owner();
+        self.actor.changes.iter_mut().for_each(|changes| changes.owner = owner.clone());
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::case::Case;
 use super::preflight::{screen, unmet};
 use super::session::Session;
-use crate::case::{Action, Need, Objects, Scope};
+use crate::case::{Action, Need, OPERATORS, Objects, Scope};
 use crate::cluster::{Cluster, Journal, Lock, NAMESPACE, address_of, name};
 use crate::judge::Status;
 use crate::record::Exit;
@@ -117,7 +117,7 @@ async fn permissions(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>>
 }
 
 async fn health(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
-    let operators = cluster.read(&Objects::all("clusteroperators.config.openshift.io")).await?;
+    let operators = cluster.read(&Objects::all(OPERATORS)).await?;
     let unhealthy = operators.iter().filter_map(|operator| {
         let trouble = format!("{} has {}", name(operator), Status::of(operator).trouble()?);
         Some(

@@ -15,6 +15,10 @@ fn healthy(operator: &str) -> Expectation {
     Expectation::new(Objects::operator(operator), Mode::Is(State::healthy()))
 }
 
+fn built_in(text: &str) -> Result<Expectation, Stop> {
+    Ok(Expectation::parse(&yaml::document("(built in)", text)?)?)
+}
+
 /// Waits until all of the `is` checks have held for `hold`, and hold together.
 async fn await_all(
     view: &mut View,
@@ -45,11 +49,12 @@ async fn await_all(
 /// Blocks a case whose operators are not healthy.
 pub async fn gate(view: &mut View, meta: &CaseMeta, pace: Pace) -> Result<(), Stop> {
     let mut checks: Vec<_> = meta.disturbed().iter().map(|operator| healthy(operator)).collect();
+    // A host carries any operator's pods, so a host case that judges them all needs them all to be well.
+    if meta.needs.contains(&Need::Hosts) && meta.watches.iter().any(|objects| view.names_every_operator(objects)) {
+        checks.push(built_in("{object: co, is: {Available: True, Degraded: False}}")?);
+    }
     if meta.needs.contains(&Need::Upgrade) {
-        checks.push(Expectation::parse(&yaml::document(
-            "(built in)",
-            "{object: clusterversion/version, is: {Failing: False, Progressing: False}}",
-        )?)?);
+        checks.push(built_in("{object: clusterversion/version, is: {Failing: False, Progressing: False}}")?);
     }
     checks.iter_mut().for_each(|check| check.source.place = meta.place.clone());
     let results = await_all(view, &checks, pace.deadline(GATE_WAIT), Duration::ZERO).await?;

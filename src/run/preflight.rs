@@ -52,7 +52,7 @@ pub fn screen(session: &Session, meta: &CaseMeta, steps: Option<&[TableStep]>) -
             step.expect.iter().any(|one| applies(&one.when))
                 || matches!(&step.action, Some(Action::Run(command)) if command.expected().is_some())
         };
-        if !steps.iter().any(judges) && !meta.throughout.iter().any(|one| applies(&one.when)) {
+        if steps.is_empty() || (!steps.iter().any(judges) && !meta.throughout.iter().any(|one| applies(&one.when))) {
             return Err(Stop::skipped(NOTHING_TO_JUDGE));
         }
         needs = steps

@@ -9,8 +9,10 @@ use super::health::recover;
 use super::session::{Session, Settings};
 use super::stop::Stop;
 use super::view::View;
-use crate::case::{Expectation, Pace, yaml};
-use crate::cluster::{Changes, Cluster, Journal, NAMESPACE, Owner, Patience, Pending, switch_hosts_on_offline};
+use crate::case::{Expectation, yaml};
+use crate::cluster::{
+    ApiError, Changes, Cluster, Journal, NAMESPACE, Owner, Patience, Pending, switch_hosts_on_offline,
+};
 use crate::judge::{Check, Verdict};
 use crate::labs::Access;
 use crate::record::{Event, Log};
@@ -19,12 +21,9 @@ use crate::record::{Event, Log};
 const AFTER_A_SIGNAL: Duration = Duration::from_secs(10);
 const HOSTS_BOOT_WITHIN: Duration = Duration::from_secs(20 * 60);
 
-pub fn patience(pace: Pace, total: Duration, waits_for_operands: bool) -> Patience {
-    Patience {
-        total,
-        in_order: pace.length(Duration::from_secs(30)).max(Duration::from_secs(1)),
-        operands: waits_for_operands.then_some(total / 2),
-    }
+pub fn patience(session: &Session, total: Duration, waits_for_operands: bool) -> Patience {
+    let in_order = session.settings.pace.length(Duration::from_secs(30)).max(Duration::from_secs(1));
+    Patience { total, in_order, operands: waits_for_operands.then_some(total / 2), hurry: session.interrupt.clone() }
 }
 
 /// Undoes `changes` and waits for the recovery. Returns its checks, or `None` if it was not awaited.
@@ -40,7 +39,7 @@ pub async fn give_back(
     if let Some(changes) = changes {
         let undo = async {
             session.cluster.api.settle_writes().await;
-            changes.undo(patience(pace, limit, true)).await;
+            changes.undo(&patience(session, limit, true)).await;
         };
         // Not cancelled at once: an undo command that is cut off would have to be run again.
         let cut_off = async {
@@ -119,10 +118,13 @@ pub async fn undo_leftovers(session: &Session, journal: &Arc<Journal>) -> Result
 pub async fn connect(access: Access, log: &Log, settings: &Settings) -> Result<Arc<Cluster>> {
     let attempt = || Cluster::connect(access.clone(), log.clone(), settings.outage_wait);
     let (mut outcome, start) = (attempt().await, Instant::now());
-    if let (Err(_), Some(host)) = (&outcome, &access.host)
+    let is_down = |outcome: &Result<_>| {
+        outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(ApiError::is_transient))
+    };
+    if let Some(host) = access.host.as_ref().filter(|_| is_down(&outcome))
         && switch_hosts_on_offline(host, log).await?
     {
-        while outcome.is_err() && start.elapsed() < settings.pace.deadline(HOSTS_BOOT_WITHIN) {
+        while is_down(&outcome) && start.elapsed() < settings.pace.deadline(HOSTS_BOOT_WITHIN) {
             tokio::time::sleep(Duration::from_secs(1)).await;
             outcome = attempt().await;
         }

@@ -1,6 +1,6 @@
 //! What the cases of one run share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use super::restore::undo_leftovers;
 use super::schedule::{Footprint, Scheduler, Ticket};
 use super::stop::Stop;
 use super::upgrade::SharedUpgrade;
-use crate::case::{CaseMeta, Need, Objects, Pace};
+use crate::case::{CaseMeta, Need, OPERATORS, Objects, Pace};
 use crate::cluster::{Cluster, Journal, Lock, UpgradeRequest};
 use crate::judge::Tick;
 use crate::record::{Event, KnownIssue};
@@ -28,6 +28,8 @@ pub struct Settings {
     pub deadline: Option<Tick>,
     pub artifacts: PathBuf,
     pub known_issues: Vec<KnownIssue>,
+    /// The Secrets that the cases name.
+    pub secrets: HashSet<Objects>,
 }
 
 #[derive(Default)]
@@ -51,9 +53,15 @@ pub struct Session {
 
 impl Session {
     pub async fn start(cluster: Arc<Cluster>, settings: Settings, interrupt: CancellationToken) -> Arc<Self> {
+        for secrets in &settings.secrets {
+            // Read before anything is recorded, so that an operator's message cannot show them.
+            if let Ok(Some(target)) = cluster.known_target(secrets) {
+                cluster.api.impatient().read(&target).await.ok();
+            }
+        }
         let monitoring = CancellationToken::new();
         if let Err(error) = record_operators(&cluster, monitoring.clone()).await {
-            cluster.log.note(None, format!("the operator contract is not checked: {error:#}"));
+            cluster.log.emit(Event::Blind { resource: OPERATORS.into(), from: 0.0, why: format!("{error:#}") });
         }
         let (scheduler, _monitoring) = (Scheduler::new(settings.jobs), monitoring.drop_guard());
         Arc::new(Self {
@@ -137,7 +145,7 @@ impl Session {
 
 /// Keeps every ClusterOperator in the record, which is all that the contract needs.
 async fn record_operators(cluster: &Cluster, stop: CancellationToken) -> Result<()> {
-    let Some(target) = cluster.known_target(&Objects::all("clusteroperators.config.openshift.io"))? else {
+    let Some(target) = cluster.known_target(&Objects::all(OPERATORS))? else {
         return Ok(());
     };
     let mut feed = cluster.recorder.feed();

@@ -13,7 +13,7 @@ use super::preflight::screen;
 use super::session::Session;
 use super::stop::Stop;
 use crate::case::Need;
-use crate::cluster::Journal;
+use crate::cluster::{ApiError, Journal};
 
 pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
     let (log, mut runnable) = (&session.cluster.log, Vec::new());
@@ -29,11 +29,8 @@ pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
             let stop = Stop::from(error);
             return runnable.iter().for_each(|case| conclude_unrun(log, &case.meta.id, &stop));
         }
-    } else if Journal::leftovers(&session.cluster).await.is_ok_and(|left| !left.is_empty()) {
-        // A read-only run needs no lock, but a dead run's changes would pass for the product's faults.
-        if let Err(error) = session.restore(Duration::ZERO).await {
-            log.note(None, format!("another run has changes under way: {error:#}"));
-        }
+    } else if let Err(error) = restore_for_reader(session).await {
+        log.note(None, format!("another run may have changes on the lab: {error:#}"));
     }
     runnable.sort_by_key(|case| std::cmp::Reverse(longest_run(&case.meta, session.settings.pace)));
     let (upgrading, others): (Vec<_>, Vec<_>) =
@@ -52,6 +49,15 @@ pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
     seated.count().await;
     if needs_lock {
         session.let_go().await;
+    }
+}
+
+/// A read-only run needs no lock, but a dead run's changes would pass for the product's faults.
+async fn restore_for_reader(session: &Session) -> anyhow::Result<()> {
+    match Journal::leftovers(&session.cluster).await {
+        Err(error) if error.downcast_ref().and_then(ApiError::code) == Some(403) => Ok(()),
+        Ok(left) if left.is_empty() => Ok(()),
+        left => left.and(session.restore(Duration::ZERO).await),
     }
 }
 

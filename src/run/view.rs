@@ -107,6 +107,10 @@ impl View {
         Ok(groups.into_values().collect())
     }
 
+    pub fn names_every_operator(&self, objects: &Objects) -> bool {
+        objects.name.is_none() && self.cluster.are_operators(objects)
+    }
+
     pub fn is_watching(&self, objects: &Objects) -> bool {
         self.cluster
             .known_target(objects)
@@ -159,6 +163,9 @@ impl View {
         window.end_at(self.cursor);
         if completed {
             self.decide(&mut window).await;
+        } else if window.judges().any(|judge| !judge.is_passing() && judge.due().is_some_and(|due| due <= self.cursor))
+        {
+            self.confirm(&mut window).await;
         }
         window.into_checks(self.cursor)
     }

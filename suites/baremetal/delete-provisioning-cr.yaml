@@ -5,7 +5,7 @@ description: >-
   Nothing re-creates this CR, and it holds the site's network settings, so the saved copy is put back.
   The Ironic password and certificate are new afterwards.
 importance: high
-bugs: [https://bugzilla.redhat.com/show_bug.cgi?id=1991641]
+bugs: ["https://bugzilla.redhat.com/show_bug.cgi?id=1991641"]
 tags: [founding, baremetal]
 requires:
   version: ">=4.8"

@@ -1,6 +1,6 @@
 id: baremetal-quiet-on-idle-reconcile
 title: The baremetal operator does not report Progressing for a reconcile that changes nothing
-description: The ClusterOperator API asks this of every operator. An annotation causes a reconcile and no new generation.
+description: The API asks this of every operator. An annotation causes a reconcile, not a new generation.
 bugs: [https://github.com/openshift/api/blob/master/config/v1/types_cluster_operator.go]
 tags: [baremetal, contract]
 requires:

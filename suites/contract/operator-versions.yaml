@@ -1,6 +1,6 @@
 id: operators-report-cluster-version
 title: Every operator reports the cluster's version
-description: openshift/origin requires this of a cluster at rest.
+description: openshift/origin requires this of a cluster at rest. Skip it where an add-on has a ClusterOperator.
 bugs: [https://github.com/openshift/origin/blob/0acff9ea/test/extended/operators/operators.go]
 tags: [contract]
 requires:

@@ -1,6 +1,6 @@
 id: operators-list-their-namespace
 title: The operators of a bare-metal cluster list a namespace in relatedObjects
-description: Without one, must-gather collects none of an operator's pods and logs. openshift/origin exempts some others.
+description: Without one, must-gather misses an operator's pods and logs. openshift/origin exempts some others.
 importance: low
 bugs: [https://github.com/openshift/origin/blob/e28e9868/test/extended/operators/clusteroperators.go]
 tags: [contract]

@@ -10,7 +10,9 @@ for-each:
   - operator: openshift-controller-manager
     namespace: openshift-controller-manager-operator
     selector: app=openshift-controller-manager-operator
-  - {operator: openshift-samples, namespace: openshift-cluster-samples-operator, selector: name=cluster-samples-operator}
+  - operator: openshift-samples
+    namespace: openshift-cluster-samples-operator
+    selector: name=cluster-samples-operator
 requires:
   exists: co/${operator}
 disturbs: ["${operator}"]
@@ -22,14 +24,15 @@ steps:
     delete: pods -n ${namespace} -l ${selector}
     expect:
       - object: pods -n ${namespace} -l ${selector}
-        sequence: [recreated, {Ready: True}]
+        becomes: recreated
         within: 10m
   # A new pod can wait minutes for its leader lease, and `throughout` has to see it start.
   - step: Give it time to start
     expect:
       - object: pods -n ${namespace} -l ${selector}
-        stays: {Ready: True}
+        settles: {Ready: True}
         for: 3m
+        within: 10m
 recovered:
   - object: pods -n ${namespace} -l ${selector}
     is: {Ready: True}

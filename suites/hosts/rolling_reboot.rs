@@ -7,9 +7,18 @@ use crate::{Cx, Expect, Meta, Step, Stop};
 
 const HOSTS: &str = "bmh -n openshift-machine-api";
 
-pub fn meta() -> Meta {
-    Meta::new("rolling-reboot", "Operators stay available through a rolling reboot")
-        .description("Control-plane nodes are rebooted only where there are three, so that the API stays up. After eco-gotests 30021 and 72040.")
+pub fn of_workers() -> Meta {
+    meta("rolling-reboot", "Operators stay available through a rolling reboot of the workers")
+}
+
+pub fn of_control_plane() -> Meta {
+    meta("rolling-reboot-control-plane", "Operators stay available through a rolling reboot of the control plane")
+        .opt_in("a control-plane host that does not come back leaves the lab one fault from losing its quorum")
+}
+
+fn meta(id: &str, title: &str) -> Meta {
+    Meta::new(id, title)
+        .description("After eco-gotests 30021 and 72040.")
         .bug("https://github.com/rh-ecosystem-edge/eco-gotests/blob/4905f818dcf64a11d2e33ad32e9d58ae4a5656cc/tests/system-tests/rdscore/internal/rdscorecommon/hard-reboot.go")
         .tag("hosts")
         .requires("{topology: HighlyAvailable, exists: co}")
@@ -25,14 +34,13 @@ pub fn meta() -> Meta {
         .outline("For each node: drain it, reboot it and uncordon it", "It has a new boot ID and is Ready, and every operator settles as Available")
 }
 
-pub async fn run(cx: &mut Cx) -> Result<(), Stop> {
-    let (control_plane, workers): (Vec<_>, Vec<_>) = cx.get("nodes").await?.into_iter().partition(is_control_plane);
-    let nodes: Vec<_> =
-        workers.iter().chain(control_plane.iter().filter(|_| control_plane.len() >= 3)).map(name).collect();
-    if nodes.is_empty() {
-        return Err(Stop::skipped("no node can be rebooted without taking the API down"));
+pub async fn run(cx: &mut Cx, control_plane: bool) -> Result<(), Stop> {
+    let mut nodes = cx.get("nodes").await?;
+    nodes.retain(|node| is_control_plane(node) == control_plane);
+    if nodes.len() < if control_plane { 3 } else { 1 } {
+        return Err(Stop::skipped("there are too few such nodes to reboot one without taking the API down"));
     }
-    for node in nodes {
+    for node in nodes.iter().map(name) {
         let object = format!("node/{node}");
         cx.step(Step::new(&format!("Drain {node}")).drain(json!(object))).await?;
         cx.step(Step::new(&format!("Reboot {node}")).reboot(json!(object))).await?;

@@ -6,7 +6,10 @@ tags: [ingress, reboot]
 requires:
   version: ">=4.22"
   topology: HighlyAvailable
-  exists: co/ingress
+  # On a compact cluster the routers run on the control plane.
+  exists:
+    - co/ingress
+    - nodes -l node-role.kubernetes.io/worker,!node-role.kubernetes.io/master
 disturbs: [ingress]
 throughout:
   - object: co/ingress

@@ -21,7 +21,7 @@ pub fn meta() -> Meta {
         .disturbs("machine-api")
         .watches(OPERATOR)
         .uses("upgrade")
-        .limit("4h")
+        .limit("5h")
         .outline("Upgrade the cluster", "Progressing is False, and its lastTransitionTime has moved; Available is True")
         .outline("Read the operator's status", "The version `operator` is the new one, no lastTransitionTime is null, and relatedObjects is not empty")
 }

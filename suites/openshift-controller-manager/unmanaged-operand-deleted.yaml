@@ -4,7 +4,7 @@ description: >-
   Only 4.1 honours Unmanaged. Later releases ignore it, so they must report the outage and re-create the operand,
   which is a Deployment from 4.12.
 importance: high
-bugs: [https://bugzilla.redhat.com/show_bug.cgi?id=1667376]
+bugs: ["https://bugzilla.redhat.com/show_bug.cgi?id=1667376"]
 tags: [founding, openshift-controller-manager]
 requires:
   state:

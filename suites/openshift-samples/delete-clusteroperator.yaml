@@ -4,7 +4,7 @@ description: >-
   The version operator brings the object back within minutes, or before 4.12 the operator's own ten-minute resync.
   The seconds count from then.
 importance: high
-bugs: [https://bugzilla.redhat.com/show_bug.cgi?id=1749152]
+bugs: ["https://bugzilla.redhat.com/show_bug.cgi?id=1749152"]
 tags: [founding, openshift-samples]
 requires:
   exists: co/openshift-samples

@@ -4,7 +4,7 @@ description: >-
   The Config returns with defaults, so the undo puts back the lab's mirror, skip lists and managementState.
   Meanwhile the sample image streams and templates are deleted and made again.
 importance: high
-bugs: [https://bugzilla.redhat.com/show_bug.cgi?id=1749152]
+bugs: ["https://bugzilla.redhat.com/show_bug.cgi?id=1749152"]
 tags: [founding, openshift-samples]
 requires:
   exists: configs.samples/cluster

@@ -40,6 +40,7 @@ fn items() -> Vec<Value> {
 #[case::pasted(format!("[kni@provisionhost-0-0 ~]$ oc get co -o yaml\n{OLD}[kni@provisionhost-0-0 ~]$ "))]
 #[case::pasted_json(format!("kni@host:~/lab$ oc get co -o json\r\n{:#}\r\nkni@host:~/lab$ \r\n", parse(OLD)))]
 #[case::pasted_thrice(items().iter().map(|item| format!("# oc get co x -o yaml\n{}", serde_saphyr::to_string(item).unwrap())).collect())]
+#[case::fenced(format!("```yaml\n{OLD}```\n"))]
 #[case::fancy_prompt(format!("➜  ~ oc get co -o yaml\n{OLD}"))]
 fn saved_forms_read_the_same(#[case] text: String) {
     let desk = Desk::new();

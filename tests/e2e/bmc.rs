@@ -173,6 +173,12 @@ fn annotations_drains_and_the_control_plane_guard() {
     boot(&cluster, "worker-0");
     started.finish().exits(0);
 
+    let metal3 =
+        cluster.list("pods -n openshift-machine-api -l baremetal.openshift.io/cluster-baremetal-operator=metal3");
+    let action =
+        format!("reboot: {{object: node/{}, via: annotation}}", metal3[0]["spec"]["nodeName"].as_str().unwrap());
+    start(&desk, &sshd, &action, "is: present").finish().exits(3).says("runs metal3");
+
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeName: worker-0, containers: [{name: c, image: i}]}}";
     start(
         &desk,
@@ -199,4 +205,18 @@ fn annotations_drains_and_the_control_plane_guard() {
     assert_eq!(cluster.settings(&touched), before);
     cluster.delete("node/master-0");
     start(&desk, &sshd, "power-off: node/master-1", "is: present").finish().exits(3).says("quorum");
+}
+
+#[test]
+fn after_a_signal_every_host_is_switched_on() {
+    let (cluster, desk, bmcs) = (TestCluster::sandbox(), Desk::new(), [Ipmi::start(""), Ipmi::start("")]);
+    let sshd = Sshd::for_lab(&cluster, &desk);
+    ["worker-0", "worker-1"].iter().zip(&bmcs).for_each(|(node, bmc)| connect_host(&cluster, node, &bmc.address));
+    let mut started =
+        start(&desk, &sshd, "power-off: nodes -l node-role.kubernetes.io/worker", "stays: present, for: 5m");
+    started.await_text("Then");
+    started.signal(rustix::process::Signal::TERM);
+    // Neither node comes back in the time left, and the first must not wait for the second.
+    started.finish().exits(4).says("have node worker-0 switched on and Ready");
+    assert_eq!(bmcs.each_ref().map(Ipmi::history), ["101", "101"]);
 }

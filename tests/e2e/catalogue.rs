@@ -28,7 +28,7 @@ macro_rules! bug_matrix {
         #[rstest]
         $(#[case::$name($options, $case, $words)])*
         fn a_bug_fails_its_own_case(#[case] options: &str, #[case] id: &str, #[case] words: &str) {
-            let run = Desk::new().run(&format!("run --bug {options} --id {id}")).exits(1).says(words).says("The lab is given back");
+            let run = Desk::new().run(&format!("run --bug {options} --id {id}")).exits(1).says(words);
             for case in run.results()["cases"].as_array().unwrap() {
                 assert!(case["verdict"] == "failed" && case["message"].as_str().unwrap().contains("\nat suites/"), "{}", run.text);
             }
@@ -138,7 +138,9 @@ fn scripted_timelines() -> Vec<(&'static str, Vec<Scripted>, Vec<Scripted>)> {
         ("etcd-not-degraded-on-reboot", at_rest("co/etcd"), spell("co/etcd", degraded, 200)),
         ("dns-not-degraded-by-lost-node", at_rest("co/dns"), spell("co/dns", degraded, 200)),
     ];
-    for id in ["reboot-worker", "restart-kubelet", "power-cycle-worker", "rolling-reboot"] {
+    for id in
+        ["reboot-worker", "restart-kubelet", "power-cycle-worker", "rolling-reboot", "rolling-reboot-control-plane"]
+    {
         rows.push((
             id,
             [at_rest("co/console"), vec![(5, "co/console", down), (10, "co/console", HEALTHY)]].concat(),

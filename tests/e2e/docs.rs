@@ -52,6 +52,10 @@ fn furnished_desk(cluster: &TestCluster) -> (Desk, Sshd) {
     (desk, sshd)
 }
 
+fn untimed(text: &str) -> String {
+    regex::Regex::new(r"[0-9.]+s\b").unwrap().replace_all(text, "T").into_owned()
+}
+
 /// Returns what the command printed.
 fn run_line(desk: &Desk, line: &str) -> String {
     let (command, comment) = line.split_once(" # ").unwrap_or((line, ""));
@@ -99,8 +103,6 @@ fn every_case_and_command_works(#[values(0, 1)] half: usize) {
                 }
                 ("rust", code) => assert_eq!(code, read("docs/example/tests/operands.rs")),
                 ("text", output) if output.starts_with("FAIL") => {
-                    let untimed =
-                        |text: &str| regex::Regex::new(r"[0-9.]+s\b").unwrap().replace_all(text, "T").into_owned();
                     output.lines().for_each(|line| {
                         assert!(untimed(&printed).contains(&untimed(line)), "no {line:?} in:\n{printed}")
                     });

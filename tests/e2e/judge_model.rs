@@ -142,3 +142,18 @@ fn a_replayed_spell_has_no_length_to_tolerate() {
         .map(|outage| verdict("stays: {Available: True}, for: 100ms, tolerate: 20ms", &timeline, 0, outage));
     assert_eq!(verdicts, [Verdict::Passed, Verdict::Passed, Verdict::Blocked]);
 }
+
+#[rstest]
+#[case("2027-01-01T00:00:00Z", Verdict::Passed)]
+#[case("2027-01-01T00:00:10Z", Verdict::Blocked)]
+#[case("2028-01-01T00:00:00Z", Verdict::Passed)]
+fn a_spell_that_arrives_in_one_burst_is_held_against_its_stamps(#[case] ended: &str, #[case] expected: Verdict) {
+    let mut judge = open("stays: {Available: True}, for: 1m, tolerate: 2s", true, 0);
+    for (available, stamp) in [(false, "2027-01-01T00:00:00Z"), (true, ended)] {
+        let mut change = change(available, 20_000, 20_000);
+        Arc::make_mut(change.object.as_mut().unwrap())["status"]["conditions"][0]["lastTransitionTime"] = stamp.into();
+        judge.observe(0, &change);
+    }
+    judge.confirm(Duration::from_secs(60));
+    assert_eq!(judge.outcome().unwrap().1.verdict, expected);
+}

@@ -80,11 +80,13 @@ fn nothing_passes_by_accident() {
         ("asks-for-absence", "object: co, is: {Failing: absent}", "passed", ""),
     ];
     rows.iter().for_each(|(id, expectation, ..)| desk.case(id, &format!("steps: [{{expect: [{{{expectation}}}]}}]")));
+    desk.case("no-step", "throughout: [{object: co, never: {Degraded: True}}]\nsteps: [{when: {exists: co/other}, expect: [{object: co, is: present}]}]");
     desk.case("no-object", "steps: [{delete: cm/none, expect: [{object: cm/none, stays: absent, for: 1s}]}]");
     desk.case("destroys", "steps: [{delete: node/worker-0, expect: [{object: node/worker-0, is: absent}]}]");
     let run = desk.run(&format!("run cases {}", cluster.flag())).exits(1);
     let run = rows.iter().fold(run, |run, (id, _, verdict, words)| run.judged(id, verdict, words));
-    run.judged("no-object", "blocked", "does not exist")
+    run.judged("no-step", "skipped", "")
+        .judged("no-object", "blocked", "does not exist")
         .judged("destroys", "skipped", "--allow destroy")
         .says("stand-in operators");
     desk.run(&format!("run cases/ruled-out.yaml {}", cluster.flag())).exits(3);
@@ -215,6 +217,28 @@ steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/b
     run("reason: ResourceNotFound, releases: '4.10', expires: 2999-01-01").exits(1);
     run("reason: ResourceNotFound, expires: 2020-01-01").exits(1).says("expired on 2020-01-01");
     run("expires: 2999-01-01").exits(2).says("known.yaml:1: give the `reason` or `message`");
+}
+
+#[test]
+fn a_known_fault_does_not_hide_another_in_the_same_check() {
+    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    ["a", "b"].iter().for_each(|name| cluster.config_map(name, "{v: fine}"));
+    desk.write("known.yaml", "- {bug: b, case: all, message: 'a: .*known', expires: 2999-01-01}");
+    let run = |second: &str| {
+        let set =
+            |name: &str, value: &str| format!("{{patch: {{object: cm/{name}, merge: {{data: {{v: {value}}}}}}}}}");
+        desk.case(
+            "all",
+            &format!(
+                "throughout: [{{object: cm -l test=owned, stays: {{.data.v: fine}}}}]\nsteps: [{}, {}]",
+                set("a", "known"),
+                set("b", second)
+            ),
+        );
+        desk.run(&format!("run cases --known-issues known.yaml {}", cluster.flag()))
+    };
+    run("fine").exits(0).judged("all", "known", "");
+    run("other").exits(1).judged("all", "failed", "b: .data.v=\"other\"");
 }
 
 #[test]

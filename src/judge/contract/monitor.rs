@@ -53,6 +53,7 @@ pub struct Monitor {
     leniency: Option<Leniency>,
     summary: Option<UpgradeSummary>,
     of_upgrade: Vec<Finding>,
+    unrecorded: Option<Finding>,
 }
 
 fn is_about_health(rule: &str) -> bool {
@@ -77,10 +78,13 @@ impl Monitor {
             let key = (operator.to_owned(), rule.id);
             match (breach, self.open.get(&key)) {
                 (Some(breach), Some(spell)) if spell.reason == breach.reason() => {}
-                (breach, _) => {
-                    // A new reason is a new spell, but what was wrong from the start stays so.
+                (breach, earlier) => {
+                    // A new reason is a new finding, but the spell is unbroken, and one from the start stays so.
+                    let since = earlier.map_or(at, |spell| spell.since);
                     let was_initial = self.close(&key, at) == Some(Setting::AtStart);
-                    breach.into_iter().for_each(|breach| self.begin(key.clone(), at, &breach, initial || was_initial));
+                    breach
+                        .into_iter()
+                        .for_each(|breach| self.begin(key.clone(), since, &breach, initial || was_initial));
                 }
             }
         }
@@ -142,6 +146,19 @@ impl Monitor {
         }
     }
 
+    /// Takes in that the operators went unwatched for a time.
+    pub fn blind(&mut self, why: &str) {
+        self.unrecorded.get_or_insert_with(|| {
+            Finding::new(
+                "recorded",
+                "all",
+                Severity::Warning,
+                format!("the operators were not watched throughout: {why}"),
+                "",
+            )
+        });
+    }
+
     pub fn upgrade_started(&mut self, at: Tick) {
         self.upgrade = Some(Upgrade::new(at, self.facts.release.as_deref(), &self.operators));
     }
@@ -168,8 +185,13 @@ impl Monitor {
         for key in self.open.keys() {
             ended.close(key, now);
         }
-        let mut findings: Vec<_> =
-            ended.tallies.iter().map(|(key, tally)| self.finding(key, tally)).chain(self.of_upgrade.clone()).collect();
+        let mut findings: Vec<_> = ended
+            .tallies
+            .iter()
+            .map(|(key, tally)| self.finding(key, tally))
+            .chain(self.of_upgrade.clone())
+            .chain(self.unrecorded.clone())
+            .collect();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         findings
     }
@@ -287,6 +309,20 @@ mod tests {
         monitor.upgrade_ended(minute(20), to, true);
         assert_eq!(found(&monitor), [expected]);
         assert_eq!(monitor.upgrade_summary().unwrap().operators[0].took_seconds, Some(minutes as f64 * 60.0));
+    }
+
+    #[test]
+    fn a_change_of_reason_does_not_renew_an_excuse() {
+        let mut monitor = monitoring("ingress", "4.21.0");
+        monitor.upgrade_started(minute(1));
+        for (at, reason) in [(2, "One"), (8, "Two")] {
+            let mut down = status("False", "False", "4.21.0");
+            down.conditions[0].reason = reason.into();
+            monitor.observe(minute(at), "ingress", Some(&down), false);
+        }
+        monitor.observe(minute(14), "ingress", Some(&status("True", "False", "4.21.1")), false);
+        monitor.upgrade_ended(minute(20), "4.21.1", true);
+        assert_eq!(found(&monitor)[0], "error upgrade-available");
     }
 
     #[rstest]

@@ -54,7 +54,7 @@ const fn other_rule(id: &'static str, severity: Severity, since: Version, doc: &
     Rule { id, severity, since, doc, check: None }
 }
 
-pub static RULES: [Rule; 15] = [
+pub static RULES: [Rule; 16] = [
     status_rule(
         "conditions-present",
         Severity::Error,
@@ -120,6 +120,12 @@ pub static RULES: [Rule; 15] = [
         "ClusterVersion is available, and not failing, updating or refusing a release. Only `audit` reports it.",
     ),
     other_rule(
+        "recorded",
+        Severity::Warning,
+        ALWAYS,
+        "The operators were watched, with no blind span, throughout the run.",
+    ),
+    other_rule(
         "bystander",
         Severity::Warning,
         ALWAYS,
@@ -147,7 +153,7 @@ pub static RULES: [Rule; 15] = [
         "upgrade-settles",
         Severity::Error,
         UPGRADE_RULES_BIND,
-        "Each operator is healthy within 5 minutes of the upgrade's end.",
+        "Each operator is healthy within 5 minutes of the last pool's update.",
     ),
 ];
 

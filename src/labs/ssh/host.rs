@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use socket2::{Socket, TcpKeepalive};
@@ -19,16 +19,27 @@ const MOST_HOPS: usize = 8;
 /// sshd allows ten command channels on a connection.
 const MOST_COMMANDS: usize = 8;
 
+/// A destination that drops packets is left alone for this long, or it would starve the commands that could mend it.
+const REST_AFTER_A_HANG: Duration = Duration::from_secs(20);
+
 pub struct SshHost {
     settings: Settings,
     via: Option<Arc<SshHost>>,
     link: Mutex<Option<Arc<Link>>>,
     commands: Semaphore,
+    /// The destination whose open last hung, and when.
+    stuck: parking_lot::Mutex<Option<(Purpose, Instant)>>,
 }
 
 impl SshHost {
     fn new(settings: Settings, via: Option<Arc<Self>>) -> Arc<Self> {
-        Arc::new(Self { settings, via, link: Mutex::default(), commands: Semaphore::new(MOST_COMMANDS) })
+        Arc::new(Self {
+            settings,
+            via,
+            link: Mutex::default(),
+            commands: Semaphore::new(MOST_COMMANDS),
+            stuck: parking_lot::Mutex::default(),
+        })
     }
 
     /// Works out the route. The connection is made on first use.
@@ -115,12 +126,23 @@ impl SshHost {
         // Nothing has been sent when an open fails, so trying again on a new connection is safe.
         for _ in 0..2 {
             let link = self.link(dead.take()).await?;
+            if let Some((Purpose::Forward { host, port }, _)) = self
+                .stuck
+                .lock()
+                .as_ref()
+                .filter(|(stuck, since)| *stuck == purpose && since.elapsed() < REST_AFTER_A_HANG)
+            {
+                bail!("{} gets no answer from {host} on port {port}", self.name());
+            }
             match (
                 link.attach(purpose.clone(), socket.as_fd().try_clone_to_owned()?.into(), preload.clone()).await,
                 &purpose,
             ) {
                 (Ok(()), _) => return Ok(()),
                 (Err(OpenError::ConnectionLost), _) => dead = Some(link),
+                (Err(OpenError::TimedOut), _) => {
+                    (dead, *self.stuck.lock()) = (Some(link), Some((purpose.clone(), Instant::now())))
+                }
                 (Err(OpenError::Refused(why)), Purpose::Exec(_)) => {
                     bail!("{} refused to run a command: {why}", self.name())
                 }

@@ -22,7 +22,7 @@ const OPEN_LIMIT: Duration = Duration::from_secs(15);
 const CLOSE_LIMIT: Duration = Duration::from_secs(30);
 const CHUNK: usize = 256 << 10;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Purpose {
     Forward { host: String, port: u16 },
     Exec(String),
@@ -37,6 +37,8 @@ pub struct Preload {
 
 pub enum OpenError {
     Refused(String),
+    /// The session had to be given up for it.
+    TimedOut,
     ConnectionLost,
 }
 
@@ -171,8 +173,12 @@ impl Pump {
             ),
         };
         if outcome.as_ref().is_err_and(would_block) {
+            if since.elapsed() <= OPEN_LIMIT {
+                return Ok(false);
+            }
             // An open cannot be called off, and would hold up all others.
-            return if since.elapsed() > OPEN_LIMIT { Err(ErrorKind::TimedOut.into()) } else { Ok(false) };
+            self.waiting.pop_front().map(|request| request.opened.send(Err(OpenError::TimedOut)));
+            return Err(ErrorKind::TimedOut.into());
         }
         self.opening = None;
         let Some(Request { socket, preload, opened, .. }) = self.waiting.pop_front() else { return Ok(false) };
@@ -265,9 +271,10 @@ impl Bridge {
         let count = attempt(self.channel.read(&mut buffer[..room]))?.unwrap_or(0);
         if count > 0 {
             *heard = Instant::now();
-            to_local.extend_from_slice(&buffer[..count]);
-        }
-        if !to_local.is_empty() {
+            let written = attempt(self.socket.write(&buffer[..count]))?.unwrap_or(0);
+            to_local.extend_from_slice(&buffer[written..count]);
+            moved += count;
+        } else if !to_local.is_empty() {
             moved += to_local.drain(..attempt(self.socket.write(to_local))?.unwrap_or(0)).len();
         } else if self.channel.eof() {
             return Err(ErrorKind::UnexpectedEof.into());
