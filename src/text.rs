@@ -51,10 +51,12 @@ pub fn span(duration: Duration) -> String {
 /// `; did you mean …?` if one of `known` is close to `word`, else nothing.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let word = clip(word, 100).to_lowercase();
+    let ending = format!("-{word}");
     known
         .into_iter()
         .map(|candidate| (strsim::damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= (word.len() / 3).max(1))
+        // People leave out a name's prefix, such as `openshift-`.
+        .filter(|(distance, candidate)| *distance <= (word.len() / 3).max(1) || candidate.ends_with(&ending))
         .min()
         .map(|(_, candidate)| format!("; did you mean `{candidate}`?"))
         .unwrap_or_default()

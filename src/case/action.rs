@@ -42,6 +42,21 @@ pub enum PatchBody {
     Json(Value),
 }
 
+impl PatchBody {
+    /// The top-level fields that it writes, less those that only say what the object is.
+    pub fn sections(&self) -> Vec<&str> {
+        let mut sections: Vec<_> = match self {
+            Self::Merge(patch) => patch.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect(),
+            Self::Json(patch) => {
+                let writes = patch.as_array().into_iter().flatten().filter(|operation| operation["op"] != "test");
+                writes.filter_map(|operation| operation["path"].as_str()?.split('/').nth(1)).collect()
+            }
+        };
+        sections.retain(|section| !["apiVersion", "kind"].contains(section));
+        sections
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Command {
     /// `None` for the lab host.

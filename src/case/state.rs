@@ -6,7 +6,7 @@ use super::jsonpath::JsonPath;
 use super::node::{Node, Parsed};
 use super::variables::without_references;
 use crate::redact;
-use crate::text::suggestion;
+use crate::text::{clip, suggestion};
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -61,7 +61,10 @@ impl State {
     }
 
     pub fn parse(node: &Node, of_secret: bool) -> Parsed<Self> {
-        if node.scalar().is_some() {
+        if let Some(text) = node.scalar() {
+            if let Some((name, status)) = clip(text, 80).split_once('=') {
+                return Err(node.error(format!("write this state as {{{name}: {status}}}")));
+            }
             let word = node.word(&["present", "absent", "recreated", "healthy"])?;
             let shape = match word {
                 "present" => Shape::Present,

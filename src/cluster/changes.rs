@@ -57,6 +57,15 @@ fn is_disposable(object: &Value) -> bool {
     has_ended || (is_controlled && !text_at(object, "/metadata/generateName").is_empty())
 }
 
+/// Strict, because the server would otherwise drop a misspelt field and the case would test nothing.
+fn patch_call(id: &ObjectId, body: &PatchBody, of_status: bool) -> Call {
+    let call = match body {
+        PatchBody::Merge(patch) => Call::merge(id.patch_path(of_status), patch),
+        PatchBody::Json(patch) => Call::json_patch(id.patch_path(of_status), patch),
+    };
+    call.query("fieldValidation", "Strict")
+}
+
 impl Changes {
     pub fn new(journal: Arc<Journal>, owner: Owner, pending: Vec<Pending>) -> Self {
         Self { journal, owner, pending, last_write: None }
@@ -217,24 +226,38 @@ impl Changes {
             None => self.subjects(target).await?.iter().map(|object| target.id_of(object)).collect(),
         };
         for id in &ids {
+            self.ensure_not_ignored(id, body, of_status).await.with_context(|| format!("cannot patch {id}"))?;
             self.patch_one(id, body, of_status).await?;
         }
         self.last_write = self.last_write.filter(|_| ids.len() == 1);
         Ok(())
     }
 
+    /// The server drops, without a word, a `status` that is sent to the object and the rest if sent to `/status`.
+    async fn ensure_not_ignored(&self, id: &ObjectId, body: &PatchBody, of_status: bool) -> Result<()> {
+        let mut sections = body.sections().into_iter();
+        let Some(section) = sections.find(|section| (*section == "status") != of_status) else { return Ok(()) };
+        // Types without that subresource take it all.
+        let (before, after) = self.preview(id, &patch_call(id, body, of_status)).await?;
+        if before[section] == after[section] {
+            let need = if of_status { "a patch without" } else { "a patch with" };
+            bail!("the server would ignore its `{section}`, which takes {need} `subresource: status`");
+        }
+        Ok(())
+    }
+
     pub(super) async fn patch_one(&mut self, id: &ObjectId, body: &PatchBody, of_status: bool) -> Result<()> {
-        let path = id.patch_path(of_status);
-        let call = match body {
-            PatchBody::Merge(patch) => Call::merge(&path, patch),
-            PatchBody::Json(patch) => Call::json_patch(&path, patch),
-        };
+        let (path, call) = (id.patch_path(of_status), patch_call(id, body, of_status));
         let effect = match body {
             PatchBody::Merge(patch) if self.is_covered(id, patch, of_status) => patch.clone(),
             _ => {
                 let (before, after) = self.preview(id, &call).await.with_context(|| format!("cannot patch {id}"))?;
                 let effect = difference(&before, &after);
                 if before == after {
+                    self.journal
+                        .cluster
+                        .log
+                        .note(Some(&self.owner.case), format!("{id} is so already: nothing changes"));
                     self.last_write = None;
                     return Ok(());
                 }

@@ -124,7 +124,7 @@ impl Lab {
         trouble.extend(written.err().map(|error| format!("{error:#}")));
         let notice = if results.stand_ins { crate::report::STAND_IN_NOTICE } else { "" };
         let text = [
-            &[verdict_lines(&meta.id, attempt)],
+            &[verdict_lines(&meta.id, &meta.title, attempt)],
             trouble.as_slice(),
             &[format!("reports: {} {notice}", folder.display())],
         ]

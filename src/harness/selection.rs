@@ -45,7 +45,13 @@ impl SelectArgs {
             |meta: &CaseMeta, id: &String| meta.id == *id || meta.family() == id || meta.polarion.as_ref() == Some(id);
         // A misspelt id or tag would quietly shrink the night.
         if let Some(id) = self.id.iter().find(|id| !cases.iter().any(|case| has_id(&case.meta, id))) {
-            bail!("no case has the id `{id}`{}", suggestion(id, cases.iter().map(|case| case.meta.family())));
+            let hint = match suggestion(id, cases.iter().map(|case| case.meta.family())) {
+                hint if hint.is_empty() && self.paths.is_empty() => {
+                    " in the built-in suites; name your own file or folder".into()
+                }
+                hint => hint,
+            };
+            bail!("no case has the id `{id}`{hint}");
         }
         let all_tags = || cases.iter().flat_map(|case| &case.meta.tags);
         let hint = |tag: &String| suggestion(tag, all_tags().map(String::as_str));

@@ -92,7 +92,7 @@ fn equals(expected: &Node, actual: &Value) -> bool {
 }
 
 /// What `object` shows for the clause, with or without a condition's message.
-pub fn describe(clause: &Clause, object: &Value, in_full: bool, of_secret: bool) -> String {
+pub fn describe(clause: &Clause, object: &Value, before: Option<&Value>, in_full: bool, of_secret: bool) -> String {
     let (name, shows_time, shows_message) = match clause {
         Clause::Field { path, .. } => {
             return match path.find(object).as_slice() {
@@ -111,9 +111,15 @@ pub fn describe(clause: &Clause, object: &Value, in_full: bool, of_secret: bool)
         return format!("no {name} condition{hint}");
     };
     let text = if shows_message { condition.to_string() } else { condition.brief() };
-    if shows_time {
-        format!("{text}, lastTransitionTime {}", condition.since.as_deref().unwrap_or("null").escape_debug())
-    } else {
-        text
+    if !shows_time {
+        return text;
+    }
+    let time = |condition: &Condition| condition.since.as_deref().unwrap_or("null").escape_debug().to_string();
+    match before.filter(|_| in_full).and_then(|before| Condition::find(before, name)) {
+        Some(earlier) if earlier.since == condition.since => {
+            format!("{text}, lastTransitionTime has not moved from {} in this step", time(&earlier))
+        }
+        Some(earlier) => format!("{text}, lastTransitionTime moved from {} to {}", time(&earlier), time(&condition)),
+        None => format!("{text}, lastTransitionTime {}", time(&condition)),
     }
 }

@@ -32,6 +32,7 @@ enum Clock {
         reach: Reach,
         next: usize,
         may_enter: bool,
+        has_entered: bool,
     },
     Guard {
         guard: Guard,
@@ -68,7 +69,7 @@ impl Judge {
         let clock = match &expectation.mode {
             Mode::Is(_) => Clock::Read,
             Mode::Reach { must_enter, within, hold, .. } => {
-                Clock::Reach { reach: Reach::new(*within, *hold), next: 0, may_enter: !must_enter }
+                Clock::Reach { reach: Reach::new(*within, *hold), next: 0, may_enter: !must_enter, has_entered: false }
             }
             Mode::Guard { allowance, gate, .. } => Clock::Guard {
                 guard: Guard::new(*allowance, patience),
@@ -242,10 +243,11 @@ impl Judge {
         let last = self.selections.len().saturating_sub(1);
         match &mut self.clock {
             Clock::Read => {}
-            Clock::Reach { reach, next, may_enter } => {
+            Clock::Reach { reach, next, may_enter, has_entered } => {
                 let Some(selection) = self.selections.get(*next) else { return };
                 *may_enter |= selection.is_out();
                 let holds = selection.all_hold() && *may_enter;
+                *has_entered |= holds;
                 if holds && *next < last {
                     // The next state has to be entered after this one, not merely to hold alongside it.
                     *next += 1;
@@ -274,7 +276,7 @@ impl Judge {
     }
 
     fn conclude_reach(&mut self, reached: Reached, now: Tick) {
-        let (Clock::Reach { next, may_enter, .. }, Mode::Reach { within, hold, states, .. }) =
+        let (Clock::Reach { next, may_enter, has_entered, .. }, Mode::Reach { within, hold, states, .. }) =
             (&self.clock, &self.expectation.mode)
         else {
             return;
@@ -296,7 +298,7 @@ impl Judge {
                 let what = match (states.get(*next).filter(|_| states.len() > 1), may_enter) {
                     (Some(state), _) => format!("it did not go on to {}, state {} of {}", state.text, next + 1, states.len()),
                     (None, false) => "it was in that state all along, so it never became so (`settles` accepts a state that holds already)".into(),
-                    _ if hold.is_zero() => format!("it did not within {}", span(within)),
+                    _ if hold.is_zero() || !has_entered => format!("it did not within {}", span(within)),
                     _ => format!("it did not hold for {} from any time in the first {}", span(hold), span(within)),
                 };
                 self.fail(decided, format!("{what}; since {since} it has been:"));
@@ -312,6 +314,9 @@ impl Judge {
         let (end, (total, longest), is_open) = (guard.end().unwrap_or(now), guard.lengths(), guard.is_open());
         let spells = match guard.spells() {
             1 if is_open => String::new(),
+            1 if guarded == Guarded::Broken && self.current().is_some_and(Selection::is_violated) => {
+                format!(", and still was after {}", span(total))
+            }
             1 => format!(", for {}", span(total)),
             count => format!(", in {count} spells of {} in all, the longest {}", span(total), span(longest)),
         };

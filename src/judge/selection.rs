@@ -135,8 +135,11 @@ impl Selection {
         let lacking = self.members.iter().find_map(|(key, member)| {
             let clause = self.state.clauses().get(member.had.iter().position(|had| !had)?)?;
             Some(
-                format!("{key} has {}", clause::describe(clause, &member.object, true, self.objects.are_secrets()))
-                    .replace(" has .", ": ."),
+                format!(
+                    "{key} has {}",
+                    clause::describe(clause, &member.object, None, true, self.objects.are_secrets())
+                )
+                .replace(" has .", ": ."),
             )
         });
         let lacking = lacking
@@ -158,10 +161,11 @@ impl Selection {
                 uid(&member.object).chars().take(8).collect::<String>()
             )];
         }
+        let before = self.before.get(&Key::of(&member.object)).map(Arc::as_ref);
         self.state
             .clauses()
             .iter()
-            .map(|clause| clause::describe(clause, &member.object, in_full, self.objects.are_secrets()))
+            .map(|clause| clause::describe(clause, &member.object, before, in_full, self.objects.are_secrets()))
             .collect()
     }
 

@@ -179,6 +179,10 @@ impl Fold {
         self.cases.get(*self.index.get(case)?)?.1.last()
     }
 
+    pub fn title_of(&self, case: &str) -> &str {
+        self.index.get(case).and_then(|index| self.cases.get(*index)).map_or("", |(info, _)| &info.title)
+    }
+
     pub fn results(&self) -> Results {
         let mut findings = self.monitor.findings(Duration::try_from_secs_f64(self.now).unwrap_or_default());
         findings.iter_mut().filter(|_| self.header.strict).for_each(Finding::make_strict);

@@ -1,6 +1,6 @@
 //! Live progress on a terminal, plain lines in a log, and the closing summary.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
@@ -23,6 +23,8 @@ pub struct Console {
     bars: HashMap<String, ProgressBar>,
     /// What each journal entry is for.
     undo: HashMap<String, String>,
+    /// The entries that were said to be outstanding.
+    delayed: HashSet<String>,
     last_message: String,
 }
 
@@ -30,7 +32,7 @@ impl Default for Console {
     fn default() -> Self {
         let live =
             std::io::stdout().is_terminal().then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()));
-        Self { live, bars: HashMap::new(), undo: HashMap::new(), last_message: String::new() }
+        Self { live, bars: HashMap::new(), undo: HashMap::new(), delayed: HashSet::new(), last_message: String::new() }
     }
 }
 
@@ -47,6 +49,9 @@ impl Console {
                 if fold.header().stand_ins || facts.stand_ins {
                     self.print(STAND_IN_NOTICE);
                 }
+                if fold.header().time_scale != 1.0 {
+                    self.print(&format!("time scale: {}; durations are shown as scaled", fold.header().time_scale));
+                }
             }
             Event::Note { case: None, text } => self.print(&format!("note: {text}")),
             Event::Note { case: Some(case), text } => self.progress(case, text),
@@ -59,7 +64,7 @@ impl Console {
                 // An unreachable lab blocks every case for the one reason.
                 match attempt.verdict == Verdict::Blocked && attempt.message == self.last_message {
                     true => self.print(&format!("BLOCKED: {case}: for the same reason")),
-                    false => self.print(&verdict_lines(case, attempt)),
+                    false => self.print(&verdict_lines(case, fold.title_of(case), attempt)),
                 }
                 self.last_message.clone_from(&attempt.message);
             }
@@ -68,14 +73,18 @@ impl Console {
                 // A pass stands only once the lab has recovered.
                 fold.latest_attempt(case)
                     .filter(|attempt| attempt.verdict == Verdict::Passed)
-                    .inspect(|attempt| self.print(&verdict_lines(case, attempt)));
+                    .inspect(|attempt| self.print(&verdict_lines(case, fold.title_of(case), attempt)));
             }
             Event::Blind { resource, from, why } => {
                 self.print(&format!("note: blind on {resource} for {}: {why}", seconds(entry.at - from)))
             }
             Event::UndoStored { name, what, .. } => drop(self.undo.insert(name.clone(), what.clone())),
             Event::UndoFailed { name, why } => {
+                self.delayed.insert(name.clone());
                 self.print(&format!("note: still to {}: {why}", self.undo.get(name).unwrap_or(name)))
+            }
+            Event::UndoDone { name } if self.delayed.remove(name) => {
+                self.print(&format!("note: now done: {}", self.undo.get(name).unwrap_or(name)))
             }
             Event::RunEnded => self.bars.drain().for_each(|(_, bar)| bar.finish_and_clear()),
             _ => {}
@@ -104,14 +113,14 @@ impl Console {
 }
 
 /// Prow's log viewer highlights `FAIL: ` and `ERROR:`.
-pub fn verdict_lines(case: &str, attempt: &Attempt) -> String {
+pub fn verdict_lines(case: &str, title: &str, attempt: &Attempt) -> String {
     let took = seconds(attempt.to - attempt.from);
     let details = format!("\n{}", attempt.message).replace('\n', "\n    ");
     match attempt.verdict {
         Verdict::Passed => format!("PASS: {case} ({took})"),
         Verdict::Skipped => format!("SKIP: {case}: {}", attempt.message),
-        Verdict::Known => format!("KNOWN: {case} ({took}){details}"),
-        Verdict::Failed => format!("FAIL: {case} ({took}){details}"),
+        Verdict::Known => format!("KNOWN: {case} ({took}): {title}{details}"),
+        Verdict::Failed => format!("FAIL: {case} ({took}): {title}{details}"),
         Verdict::Blocked => format!("BLOCKED: {case} ({took}){details}"),
     }
 }

@@ -14,6 +14,7 @@ use crate::cluster::{Changes, Owner, is_terminating, name};
 use crate::judge::{Check, Condition, Verdict};
 use crate::record::Event;
 use crate::redact;
+use crate::text::span;
 
 /// A running case. Every change made through it is undone, however the case ends.
 ///
@@ -163,7 +164,8 @@ impl Cx {
                 "`when` rules out each timed expectation, so a window here has no end; give it `for`",
             ));
         }
-        let mut checks = Vec::new();
+        let (mut checks, sources): (_, Vec<_>) =
+            (Vec::new(), expectations.iter().map(|expectation| expectation.source.clone()).collect());
         let judged = match &step.action {
             None => {
                 let window = self.view.open(expectations).await?;
@@ -190,8 +192,29 @@ impl Cx {
             }
         };
         self.judged += judged.iter().filter(|check| check.verdict == Verdict::Passed).count();
+        sources.iter().zip(&judged).for_each(|(source, check)| self.note_borrowed_time(source, check));
         checks.extend(judged);
         Ok(checks)
+    }
+
+    /// Says so where a check passed only because its deadline was not scaled all the way down.
+    fn note_borrowed_time(&self, source: &Node, check: &Check) {
+        let (session, within) = (&self.actor.session, source.get("within").and_then(|within| within.duration().ok()));
+        let Some((within, used)) = within.zip(check.deadline_used).filter(|_| check.verdict == Verdict::Passed) else {
+            return;
+        };
+        let (scaled, given) = (session.settings.pace.length(within), session.settings.pace.deadline(within));
+        if scaled < given && given.mul_f64(used) > scaled {
+            let text = format!(
+                "{} took {}, and {} scales to {}: it passed only because no deadline is cut to under {}",
+                check.object,
+                span(given.mul_f64(used)),
+                span(within),
+                span(scaled),
+                span(given)
+            );
+            session.cluster.log.note(None, format!("{}: {text}", self.actor.meta.id));
+        }
     }
 
     async fn capture(&mut self, Capture { name: variable, objects, field }: &Capture) -> Result<(), Stop> {

@@ -28,6 +28,7 @@ fn a_bad_case_file_gets_exit_2_with_its_line_and_a_suggestion(#[values("check", 
 #[case("E2E_LAB", "", "run", "--lab FILE")]
 #[case("E2E_LAB", "missing.yaml", "run", "cannot read missing.yaml")]
 #[case("A", "", "run --id delete-provisioning", "did you mean `delete-provisioning-cr`?")]
+#[case("A", "", "run --id my-own", "name your own file or folder")]
 #[case("A", "", "run --skip-tag upgarde", "did you mean `upgrade`?")]
 #[case("A", "", "run --tag dns --skip-tag reboot", "no case is selected")]
 #[case("A", "", "run --bug provisioning-not-found --release 4.8", "applies from release 4.10")]

@@ -23,6 +23,19 @@ fn nothing_passes_by_accident() {
             "failed",
             "did you mean `baremetal`?",
         ),
+        ("short-name", "object: co/samples, is: healthy", "failed", "did you mean `openshift-samples`?"),
+        (
+            "never-entered",
+            "object: co/baremetal, settles: {Degraded: True}, for: 1s, within: 200ms",
+            "failed",
+            "it did not within",
+        ),
+        (
+            "no-transition",
+            "object: co/baremetal, is: {Available: {transitioned: true}}",
+            "failed",
+            "lastTransitionTime has not moved from",
+        ),
         ("misspelt-absent", "object: co/baremetl, is: absent", "failed", "nothing to look at"),
         ("misspelt-stays-absent", "object: co/baremetl, stays: absent, for: 200ms", "failed", "nothing to look at"),
         (
@@ -83,7 +96,17 @@ fn nothing_passes_by_accident() {
     desk.case("no-step", "throughout: [{object: co, never: {Degraded: True}}]\nsteps: [{when: {exists: co/other}, expect: [{object: co, is: present}]}]");
     desk.case("no-object", "steps: [{delete: cm/none, expect: [{object: cm/none, stays: absent, for: 1s}]}]");
     desk.case("destroys", "steps: [{delete: node/worker-0, expect: [{object: node/worker-0, is: absent}]}]");
+    let ignored = [
+        ("status-lost", "object: co/baremetal, merge: {status: {conditions: []}}", "with `subresource: status`"),
+        ("json-lost", "object: co/baremetal, json: [{op: remove, path: /status/conditions}]", "ignore its `status`"),
+        ("spec-lost", "object: node/worker-0, subresource: status, merge: {spec: {unschedulable: true}}", "`spec`"),
+        ("field-lost", "object: node/worker-0, merge: {spec: {unschedulabel: true}}", "unknown field"),
+    ];
+    for (id, patch, _) in ignored {
+        desk.case(id, &format!("steps: [{{patch: {{{patch}}}, expect: [{{object: co/baremetal, is: healthy}}]}}]"));
+    }
     let run = desk.run(&format!("run cases {}", cluster.flag())).exits(1);
+    let run = ignored.iter().fold(run, |run, (id, _, words)| run.judged(id, "blocked", words));
     let run = rows.iter().fold(run, |run, (id, _, verdict, words)| run.judged(id, verdict, words));
     run.judged("no-step", "skipped", "")
         .judged("no-object", "blocked", "does not exist")
