@@ -23,3 +23,7 @@ steps:
           Available: {status: True, reason: "Currently${state}"}
           Degraded: {status: False, reason: "Currently${state}"}
         within: 3m
+# It is healthy in these states too, so health alone does not show that it has noticed the undo.
+recovered:
+  - object: co/openshift-samples
+    is: {Available: {status: True, reason: {not: "Currently${state}"}}}

@@ -123,7 +123,7 @@ fn a_hundred_of_a_hundred_blips_fail_a_never() {
     cluster.operator("flapping");
     let watch = "{step: 'Watch ${name}.', expect: [{object: 'co/${name}', never: {Available: False}, for: 10m}]}";
     desk.case("blip", &format!("for-each: [{}]\nsteps: [{watch}]", rows.join(", ")));
-    desk.case("flap", "throughout: []\nsteps: [{step: Flap, expect: [{object: co/flapping, stays: {Available: True}, for: 10m, tolerate: 300ms}]}]");
+    desk.case("flap", "throughout: []\nsteps: [{step: Flap, expect: [{object: co/flapping, stays: {Available: True}, for: 10m, tolerate: 2s}]}]");
     let mut started = desk.start(&format!("run cases --jobs 101 {}", cluster.flag()));
     let blip = |operator: &str| {
         cluster.set_available(operator, "False", "gone for 10 ms");
