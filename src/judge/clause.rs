@@ -115,7 +115,7 @@ pub fn describe(clause: &Clause, object: &Value, before: Option<&Value>, in_full
         return text;
     }
     let time = |condition: &Condition| condition.since.as_deref().unwrap_or("null").escape_debug().to_string();
-    match before.filter(|_| in_full).and_then(|before| Condition::find(before, name)) {
+    match before.and_then(|before| Condition::find(before, name)) {
         Some(earlier) if earlier.since == condition.since => {
             format!("{text}, lastTransitionTime has not moved from {} in this step", time(&earlier))
         }

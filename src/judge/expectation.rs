@@ -143,20 +143,20 @@ impl Judge {
             if role == 0 {
                 self.log(&change.key, Some(change.when));
             }
-            let stamp = change.object.as_deref().and_then(newest_transition);
             let was_passing = self.is_passing();
             self.advance(change.when);
-            self.doubt_a_burst(was_passing, stamp, change.when.latest);
+            self.doubt_a_burst(was_passing, change);
         }
     }
 
     /// A network that holds events back delivers a long spell as a short one. Its stamps still tell.
-    fn doubt_a_burst(&mut self, was_passing: bool, stamp: Option<i64>, now: Tick) {
+    fn doubt_a_burst(&mut self, was_passing: bool, change: &Change) {
         let Clock::Guard { guard, .. } = &mut self.clock else { return };
+        let (stamp, now) = (|| change.object.as_deref().and_then(newest_transition), change.when.latest);
         match (was_passing, guard.is_open()) {
-            (true, true) => self.spell_stamp = stamp,
+            (true, true) => self.spell_stamp = stamp(),
             (false, false) => {
-                let stamped = stamp
+                let stamped = stamp()
                     .zip(self.spell_stamp.take())
                     .and_then(|(end, start)| u64::try_from(end - start).ok())
                     .map(Duration::from_secs);

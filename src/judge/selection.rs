@@ -161,7 +161,7 @@ impl Selection {
                 uid(&member.object).chars().take(8).collect::<String>()
             )];
         }
-        let before = self.before.get(&Key::of(&member.object)).map(Arc::as_ref);
+        let before = in_full.then(|| self.before.get(&Key::of(&member.object))).flatten().map(Arc::as_ref);
         self.state
             .clauses()
             .iter()

@@ -58,6 +58,12 @@ pub struct Check {
 }
 
 impl Check {
+    /// A check that fails if there is a `problem`, and otherwise has `if_well` as its result.
+    pub fn unless(problem: Option<String>, expected: String, if_well: &str, place: String) -> Self {
+        let verdict = if problem.is_some() { Verdict::Failed } else { Verdict::Passed };
+        Self::new(verdict, expected, problem.unwrap_or_else(|| if_well.into()), place)
+    }
+
     pub fn new(verdict: Verdict, expected: String, actual: String, place: String) -> Self {
         let (seen, transitions) = (Vec::new(), Vec::new());
         Self {

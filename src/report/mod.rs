@@ -19,12 +19,8 @@ fn seconds(value: f64) -> String {
 
 /// The line of a case's message that says what went wrong.
 fn headline(message: &str) -> String {
-    let mut lines = message.lines().take_while(|line| *line != "transitions:" && !line.is_empty());
-    let joined = lines
-        .by_ref()
-        .take(8)
-        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
-        .collect::<Vec<_>>()
-        .join(" | ");
+    let lines = message.lines().take_while(|line| *line != "transitions:" && !line.is_empty());
+    let joined =
+        lines.take(8).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join(" | ");
     crate::text::clip(&joined, 2000).into_owned()
 }

@@ -48,10 +48,7 @@ impl Actor {
     pub async fn perform(&mut self, action: &Action, place: &Place) -> Result<Vec<Check>, Stop> {
         let session = self.session.clone();
         let (cluster, settings) = (&session.cluster, &session.settings);
-        let verdict_on = |expected: String, problem: Option<String>| {
-            let verdict = if problem.is_some() { Verdict::Failed } else { Verdict::Passed };
-            vec![Check::new(verdict, expected, problem.unwrap_or("it did".into()), place.to_string())]
-        };
+        let verdict_on = |expected, problem| vec![Check::unless(problem, expected, "it did", place.to_string())];
         let changes = match (action, &mut self.changes) {
             (Action::Run(command), _) => return self.run(command, place).await,
             (Action::Restore, None) => return Ok(Vec::new()),
@@ -151,10 +148,8 @@ impl Actor {
                 }
             };
             let on = node.as_ref().map_or("the lab host", |node| &node.name);
-            let (text, actual) = (
-                output.text.trim(),
-                format!("on {on} it exited {} and printed {:?}", output.status, output.text.trim()),
-            );
+            let text = output.text.trim();
+            let actual = format!("on {on} it exited {} and printed {text:?}", output.status);
             let fits = output.status == command.exit.unwrap_or(0)
                 && command.output.as_ref().is_none_or(|(matcher, _)| matches_text(matcher, text));
             match command.expected() {

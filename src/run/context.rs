@@ -81,13 +81,7 @@ impl Cx {
     /// Records an expectation that the case has judged itself. `problem` is what was seen instead, if anything.
     #[track_caller]
     pub fn check(&mut self, expected: &str, problem: Option<String>) -> Result<(), Stop> {
-        let verdict = if problem.is_some() { Verdict::Failed } else { Verdict::Passed };
-        let check = Check::new(
-            verdict,
-            expected.to_owned(),
-            problem.unwrap_or("it was".into()),
-            Place::of_caller().to_string(),
-        );
+        let check = Check::unless(problem, expected.to_owned(), "it was", Place::of_caller().to_string());
         let context = self.begin_step(expected, None);
         self.judged += 1;
         let outcome = self.end_step(&context, vec![check]);

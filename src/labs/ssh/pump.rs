@@ -271,10 +271,9 @@ impl Bridge {
         let count = attempt(self.channel.read(&mut buffer[..room]))?.unwrap_or(0);
         if count > 0 {
             *heard = Instant::now();
-            let written = attempt(self.socket.write(&buffer[..count]))?.unwrap_or(0);
-            to_local.extend_from_slice(&buffer[written..count]);
-            moved += count;
-        } else if !to_local.is_empty() {
+            to_local.extend_from_slice(&buffer[..count]);
+        }
+        if !to_local.is_empty() {
             moved += to_local.drain(..attempt(self.socket.write(to_local))?.unwrap_or(0)).len();
         } else if self.channel.eof() {
             return Err(ErrorKind::UnexpectedEof.into());
