@@ -2,6 +2,8 @@
 
 #[path = "contract/conditions.rs"]
 mod conditions;
+#[path = "ingress/quiet_on_reboot.rs"]
+mod quiet_on_reboot;
 #[path = "hosts/rolling_reboot.rs"]
 mod rolling_reboot;
 #[path = "machine-api/upgrade.rs"]
@@ -18,6 +20,7 @@ pub fn scripted() -> Result<Vec<Case>, InputError> {
     Ok(vec![
         Case::scripted(conditions::meta(), |cx| Box::pin(conditions::run(cx)))?,
         Case::scripted(upgrade::meta(), |cx| Box::pin(upgrade::run(cx)))?,
+        Case::scripted(quiet_on_reboot::meta(), |cx| Box::pin(quiet_on_reboot::run(cx)))?,
         Case::scripted(rolling_reboot::of_workers(), |cx| Box::pin(rolling_reboot::run(cx, false)))?,
         Case::scripted(rolling_reboot::of_control_plane(), |cx| Box::pin(rolling_reboot::run(cx, true)))?,
     ])

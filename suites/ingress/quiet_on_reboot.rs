@@ -1,0 +1,70 @@
+//! Drains and reboots a worker that runs a router.
+
+use serde_json::{Value, json};
+
+use crate::cluster::{is_control_plane, name};
+use crate::judge::Condition;
+use crate::{Cx, Expect, Meta, Step, Stop};
+
+const OPERATOR: &str = "co/ingress";
+const ROUTERS: &str =
+    "pods -n openshift-ingress -l ingresscontroller.operator.openshift.io/deployment-ingresscontroller=default";
+
+pub fn meta() -> Meta {
+    let title = "The ingress operator does not report Progressing when a router's node is drained and rebooted";
+    Meta::new("ingress-quiet-on-reboot", title)
+        .description("OCPBUGS-62627. It gave the reason Reconciling.")
+        .bug("https://github.com/openshift/cluster-ingress-operator/pull/1299")
+        .tag("ingress")
+        .tag("reboot")
+        .requires(r#"{version: ">=4.22", topology: HighlyAvailable, exists: co/ingress}"#)
+        .disturbs("ingress")
+        .watches(ROUTERS)
+        .changes("nodes")
+        .uses("reboot")
+        .uses("ssh")
+        .uses("hosts")
+        .limit("63m")
+        .throughout(Expect::object(OPERATOR).stays("{Progressing: False}"))
+        .outline("Drain a worker that runs a router, reboot it and uncordon it", "The operator settles as healthy")
+}
+
+/// A router also runs on a schedulable control-plane node, which this case must leave alone.
+fn worker_with_a_router<'a>(nodes: &'a [Value], routers: &[Value]) -> Option<&'a str> {
+    let is_in_service = |node: &&Value| Condition::is_true(node, "Ready") && node["spec"]["unschedulable"] != true;
+    let has_router = |node: &&str| {
+        routers.iter().any(|router| router["spec"]["nodeName"] == *node && Condition::is_true(router, "Ready"))
+    };
+    nodes.iter().filter(|node| !is_control_plane(node)).filter(is_in_service).map(name).find(has_router)
+}
+
+pub async fn run(cx: &mut Cx) -> Result<(), Stop> {
+    let nodes = cx.get("nodes").await?;
+    let routers = cx.get(ROUTERS).await?;
+    let Some(worker) = worker_with_a_router(&nodes, &routers) else {
+        return Err(Stop::skipped("needs a ready router on a node outside the control plane"));
+    };
+    let node = json!(format!("node/{worker}"));
+    cx.step(Step::new("Drain a router's node").drain(node.clone())).await?;
+    cx.step(Step::new("Reboot it").reboot(node)).await?;
+    let settled = Expect::object(OPERATOR).settles("healthy").lasting("3m").within("10m");
+    cx.step(Step::new("Uncordon it").restore().expect(settled)).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_router_on_a_schedulable_master_is_passed_over() {
+        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let node = |name: &str, role: &str| {
+            let labels = json!({"node-role.kubernetes.io/worker": "", format!("node-role.kubernetes.io/{role}"): ""});
+            json!({"metadata": {"name": name, "labels": labels}, "status": ready})
+        };
+        let nodes = [node("master-0", "master"), node("worker-0", "worker"), node("worker-1", "worker")];
+        let routers = ["master-0", "worker-1"].map(|node| json!({"spec": {"nodeName": node}, "status": ready}));
+        assert_eq!(worker_with_a_router(&nodes, &routers), Some("worker-1"));
+        assert_eq!(worker_with_a_router(&nodes, &routers[..1]), None);
+    }
+}
