@@ -1,17 +1,24 @@
 id: restores-clusteroperator
 title: ${operator} restores its deleted ClusterOperator
-description: The operator guide makes this each operator's duty, and openshift/origin tests it for all of them at once.
+description: >-
+  The operator guide makes this each operator's duty, and openshift/origin tests it for all of them at once. It is
+  skipped on releases whose operator does not watch its ClusterOperator, where it would leave ClusterVersion Failing.
 bugs: [https://github.com/openshift/origin/blob/320b79a7/test/extended/operators/recover.go]
 tags: [contract]
-# Without a Provisioning CR, baremetal never fills in its status again.
-# cluster-autoscaler is degraded while machine-api is not available.
 for-each:
-  - {operator: baremetal, needs: provisioning, dependant: baremetal}
-  - {operator: machine-api, needs: co/machine-api, dependant: cluster-autoscaler}
-  - {operator: cluster-autoscaler, needs: co/cluster-autoscaler, dependant: cluster-autoscaler}
-  - {operator: openshift-controller-manager, needs: openshiftcontrollermanager, dependant: openshift-controller-manager}
-  - {operator: openshift-samples, needs: co/openshift-samples, dependant: openshift-samples}
+  # It did not watch the object before 4.14, nor in 4.18. Without a Provisioning CR it never fills it in.
+  - {operator: baremetal, releases: ">=4.14, !=4.18", needs: provisioning, dependant: baremetal}
+  # Before 4.14 it takes up to 20 minutes. cluster-autoscaler is degraded while machine-api is not available.
+  - {operator: machine-api, releases: ">=4.14", needs: co/machine-api, dependant: cluster-autoscaler}
+  # Before 4.14 it takes a restart.
+  - {operator: cluster-autoscaler, releases: ">=4.14", needs: co/cluster-autoscaler, dependant: cluster-autoscaler}
+  - operator: openshift-controller-manager
+    releases: ">=4.1"
+    needs: openshiftcontrollermanager
+    dependant: openshift-controller-manager
+  - {operator: openshift-samples, releases: ">=4.1", needs: co/openshift-samples, dependant: openshift-samples}
 requires:
+  version: ${releases}
   exists: ${needs}
 disturbs: ["${operator}", "${dependant}"]
 steps:

@@ -73,6 +73,15 @@ fn the_founding_cases_pass(#[case] options: &str, #[case] passed: usize) {
     Desk::new().run(&format!("run --tag founding {options}")).exits(0).says(&format!("\n{passed} passed, 0 failed"));
 }
 
+#[rstest]
+#[case("4.13", &["baremetal", "machine-api", "cluster-autoscaler"])]
+#[case("4.18", &["baremetal"])]
+fn a_clusteroperator_that_nobody_would_fill_in_is_not_deleted(#[case] release: &str, #[case] spared: &[&str]) {
+    let run = Desk::new().run(&format!("run --id restores-clusteroperator --release {release}")).exits(0);
+    let run = run.says(&format!("{} skipped", spared.len()));
+    spared.iter().fold(run, |run, name| run.judged(&format!("restores-clusteroperator[{name}]"), "skipped", release));
+}
+
 #[test]
 fn the_whole_catalogue_passes_on_the_default_release() {
     let run = FOUNDING.iter().fold(Desk::new().run("run --strict").exits(0), |run, id| run.judged(id, "passed", ""));
@@ -197,9 +206,7 @@ fn judge_on(expectation: &Expectation, timeline: &[Scripted]) -> Verdict {
 #[test]
 fn cases_without_a_stand_in_tell_a_scripted_bug_from_its_fix() {
     let (cases, mut variables) = (operator_e2e::suites::built_in().unwrap(), Variables::default());
-    ["worker", "master", "node", "router"]
-        .iter()
-        .for_each(|name| variables.set(name, Node::string(&Place::new("", 0), "w")));
+    ["worker", "master"].iter().for_each(|name| variables.set(name, Node::string(&Place::new("", 0), "w")));
     for (id, fixed, bug) in scripted_timelines() {
         let case = cases.iter().find(|case| case.meta.id == id).unwrap();
         let of_steps = case.steps().into_iter().flatten().flat_map(|step| step.filled(&variables).unwrap().expect);
