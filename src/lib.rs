@@ -52,6 +52,12 @@ pub mod run;
 pub mod sandbox;
 
 #[doc(hidden)]
+pub mod actions;
+
+#[doc(hidden)]
+pub mod journal;
+
+#[doc(hidden)]
 pub mod cluster;
 
 #[doc(hidden)]
@@ -65,6 +71,9 @@ pub mod judge;
 
 #[doc(hidden)]
 pub mod case;
+
+#[doc(hidden)]
+pub mod object;
 
 #[doc(hidden)]
 pub mod redact;

@@ -14,11 +14,14 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::resource::{Resource, Target, items_at, text_at};
+use super::resource::{Resource, Target};
 use crate::labs::LabHost;
+use crate::object::{items_at, text_at};
 use crate::redact;
 use crate::text::span;
 
+/// The type of the Secrets that hold the journal.
+pub const JOURNAL_TYPE: &str = "operator-e2e/undo";
 /// How long verdicts and undo wait for a lost connection, unless told otherwise.
 pub const OUTAGE_WAIT: Duration = Duration::from_secs(120);
 
@@ -332,7 +335,7 @@ pub fn take_in(object: &mut Value) {
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.remove("managedFields");
     }
-    if object["kind"] == "Secret" && object["type"] != super::lock::JOURNAL_TYPE {
+    if object["kind"] == "Secret" && object["type"] != JOURNAL_TYPE {
         redact::learn_secret(object);
     }
 }

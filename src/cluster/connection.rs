@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::api::{Api, ApiError, Call};
 use super::discovery::Discovery;
 use super::recorder::Recorder;
-use super::resource::{Target, text_at};
+use super::resource::Target;
 use crate::case::{Facts, Objects};
 use crate::labs::Access;
+use crate::object::text_at;
 use crate::record::Log;
 
 pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";

@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::api::{Api, ApiError, Call};
-use super::resource::{Resource, items_at, text_at};
+use super::resource::Resource;
+use crate::object::{items_at, text_at};
 use crate::text::suggestion;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::api::Call;
 use super::connection::Cluster;
-use super::resource::{Target, items_at, name, text_at};
+use super::resource::Target;
 use crate::case::{OPERATORS, Objects, Scope};
+use crate::object::{items_at, name, text_at};
 use crate::redact::{blank_secrets, redact};
 use crate::text::file_name;
 

@@ -158,25 +158,3 @@ impl fmt::Display for ObjectId {
         self.namespace.iter().try_for_each(|namespace| write!(f, " -n {namespace}"))
     }
 }
-
-/// Text at a JSON pointer, or nothing.
-pub fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-/// The items of a list at a JSON pointer, or none.
-pub fn items_at<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default()
-}
-
-pub fn uid(object: &Value) -> &str {
-    text_at(object, "/metadata/uid")
-}
-
-pub fn name(object: &Value) -> &str {
-    text_at(object, "/metadata/name")
-}
-
-pub fn is_terminating(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}

@@ -8,8 +8,8 @@ use kube::client::Body;
 use serde_json::Value;
 
 use super::api::{Api, ApiError, Call};
-use super::resource::text_at;
 use crate::judge::Tick;
+use crate::object::text_at;
 use crate::record::Log;
 
 pub enum Ending {

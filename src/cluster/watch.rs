@@ -13,10 +13,11 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::api::{Api, ApiError, Call, take_in};
-use super::resource::{Resource, Target, name, uid};
+use super::resource::{Resource, Target};
 use super::stream::{Ending, Stream, version_of};
 use crate::case::Objects;
 use crate::judge::{Change, Key, Moment, SourceId, Status, Tick, World};
+use crate::object::{name, uid};
 use crate::record::{Event, Log};
 use crate::text::span;
 

@@ -12,8 +12,8 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::cluster::{items_at, name, text_at, uid};
 use crate::labs::files::read_limited;
+use crate::object::{items_at, name, text_at, uid};
 
 pub const MAX_BYTES: usize = 64 << 20;
 const MAX_ALIASED_VALUES: usize = 100_000;

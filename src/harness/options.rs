@@ -8,8 +8,8 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::target::Plan;
+use crate::actions::UpgradeRequest;
 use crate::case::{Need, Node, Place, parse_duration};
-use crate::cluster::UpgradeRequest;
 use crate::labs::files::read_text;
 use crate::record::{FORMAT, Header, KnownIssue, Polarion};
 use crate::run::Settings;

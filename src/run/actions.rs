@@ -7,8 +7,8 @@ use super::restore::patience;
 use super::session::Session;
 use super::stop::Stop;
 use super::upgrade::Seat;
+use crate::actions::{Changes, address_of, follow_upgrade};
 use crate::case::{Action, CaseMeta, Command, Need, Objects, Place, Variables};
-use crate::cluster::{Changes, address_of};
 use crate::judge::{Check, Verdict, matches_text};
 use crate::labs::Unfinished;
 
@@ -84,7 +84,7 @@ impl Actor {
                     // Another upgrade case may have failed, and not been undone, while this one waited.
                     session.ensure_unspoiled()?;
                     changes.request_upgrade(request, settings.pace).await?;
-                    Ok(cluster.follow_upgrade(&request.image, settings.pace.deadline(*timeout), settings.pace).await?)
+                    Ok(follow_upgrade(cluster, &request.image, settings.pace.deadline(*timeout), settings.pace).await?)
                 };
                 return Ok(verdict_on(
                     format!("the upgrade to {} completes", request.image),

@@ -7,9 +7,12 @@ use anyhow::Result;
 use super::case::Case;
 use super::preflight::{screen, unmet};
 use super::session::Session;
+use crate::actions::address_of;
 use crate::case::{Action, Need, OPERATORS, Objects, Scope};
-use crate::cluster::{Cluster, Journal, Lock, NAMESPACE, address_of, name};
+use crate::cluster::Cluster;
+use crate::journal::{Journal, Lock, NAMESPACE};
 use crate::judge::Status;
+use crate::object::name;
 use crate::record::Exit;
 
 pub struct Diagnosis {
@@ -159,7 +162,7 @@ async fn lock(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
 }
 
 async fn pending_undo(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
-    let describe = |entry: &Result<crate::cluster::Pending, (String, String)>| match entry {
+    let describe = |entry: &Result<crate::journal::Pending, (String, String)>| match entry {
         Ok(pending) => (
             Exit::NotRestored,
             format!("pending from {}: {}; `restore` does it", pending.owner.case, pending.describe()),

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::session::Session;
 use super::stop::Stop;
+use crate::actions::cannot_be_undone;
 use crate::case::{Action, CaseMeta, Facts, Need, Objects, Requires, TableStep};
-use crate::cluster::{Cluster, Target, cannot_be_undone};
+use crate::cluster::{Cluster, Target};
 use crate::judge::{Judge, Snapshot, Verdict};
 
 /// What the cluster's facts rule out. Where they cannot be read, nothing may be skipped on their account.

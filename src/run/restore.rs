@@ -9,10 +9,10 @@ use super::health::recover;
 use super::session::{Session, Settings};
 use super::stop::Stop;
 use super::view::View;
+use crate::actions::Changes;
 use crate::case::{Expectation, yaml};
-use crate::cluster::{
-    ApiError, Changes, Cluster, Journal, NAMESPACE, Owner, Patience, Pending, switch_hosts_on_offline,
-};
+use crate::cluster::{ApiError, Cluster};
+use crate::journal::{Journal, NAMESPACE, Owner, Patience, Pending, switch_hosts_on_offline};
 use crate::judge::{Check, Verdict};
 use crate::labs::Access;
 use crate::record::{Event, Log};

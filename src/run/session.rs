@@ -12,8 +12,10 @@ use super::restore::undo_leftovers;
 use super::schedule::{Footprint, Scheduler, Ticket};
 use super::stop::Stop;
 use super::upgrade::SharedUpgrade;
+use crate::actions::UpgradeRequest;
 use crate::case::{CaseMeta, Need, OPERATORS, Objects, Pace};
-use crate::cluster::{Cluster, Journal, Lock, UpgradeRequest};
+use crate::cluster::Cluster;
+use crate::journal::{Journal, Lock};
 use crate::judge::Tick;
 use crate::record::{Event, KnownIssue};
 

@@ -13,7 +13,8 @@ use super::preflight::screen;
 use super::session::Session;
 use super::stop::Stop;
 use crate::case::Need;
-use crate::cluster::{ApiError, Journal};
+use crate::cluster::ApiError;
+use crate::journal::Journal;
 
 pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
     let (log, mut runnable) = (&session.cluster.log, Vec::new());

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::bugs::Bug;
 use super::running::SandboxOptions;
 use crate::case::Objects;
-use crate::cluster::{Call, Cluster, Feed, ObjectId, Sighting, Target, is_applied, uid};
+use crate::cluster::{Call, Cluster, Feed, ObjectId, Sighting, Target};
+use crate::object::revert::is_applied;
+use crate::object::uid;
 
 pub struct Kit {
     pub cluster: Arc<Cluster>,

@@ -9,8 +9,9 @@ use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 
 use super::kit::{Kit, Triggers, now};
-use crate::cluster::{Call, is_terminating, items_at, name, text_at, uid};
+use crate::cluster::Call;
 use crate::judge::Condition;
+use crate::object::{is_terminating, items_at, name, text_at, uid};
 use crate::text::random_token;
 
 /// As in the recordings.

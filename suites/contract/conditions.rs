@@ -25,7 +25,7 @@ pub async fn run(cx: &mut Cx) -> Result<(), Stop> {
     let operators = cx.get("co").await?;
     let mut complaints = Vec::new();
     for operator in &operators {
-        let (name, status) = (crate::cluster::name(operator), Status::of(operator));
+        let (name, status) = (crate::object::name(operator), Status::of(operator));
         let rules = ["conditions-present", "no-failing"].into_iter().filter_map(Rule::named);
         complaints
             .extend(rules.filter_map(|rule| rule.complaint(&status)).map(|complaint| format!("{name}: {complaint}")));

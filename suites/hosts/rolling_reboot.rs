@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cluster::{is_control_plane, name};
+use crate::object::{is_control_plane, name};
 use crate::{Cx, Expect, Meta, Step, Stop};
 
 const HOSTS: &str = "bmh -n openshift-machine-api";

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::{is_control_plane, name};
 use crate::judge::Condition;
+use crate::object::{is_control_plane, name};
 use crate::{Cx, Expect, Meta, Step, Stop};
 
 const OPERATOR: &str = "co/ingress";

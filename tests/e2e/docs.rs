@@ -188,11 +188,14 @@ fn imports_run_down_the_list_of_the_architecture_page() {
         "suites",
         "src/run",
         "src/sandbox",
+        "src/actions",
+        "src/journal",
         "src/cluster",
         "src/labs",
         "src/record",
         "src/judge",
         "src/case",
+        "src/object",
     ];
     for (index, layer) in layers.iter().enumerate() {
         for file in walkdir::WalkDir::new(repository().join(layer))

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use operator_e2e::cluster::name;
+use operator_e2e::object::name;
 use operator_e2e::sandbox::{KIND_TIME_SCALE, KindOptions, SandboxOptions};
 
 use crate::bmc::{Ipmi, connect_host};

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::controller::{Pass, StandIn};
 use super::payload::{BAREMETAL, Component, MACHINE_API_NAMESPACE};
 use super::report::{Line, Report};
-use crate::cluster::{is_terminating, items_at, name};
+use crate::object::{is_terminating, items_at, name};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{is_rolled_out, owner_reference};
 use crate::text::random_token;

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::payload::{Component, components, image_of, next_release};
 use super::report::{Line, with_lines};
 use crate::case::Version;
-use crate::cluster::{STAND_INS, items_at, name, text_at};
+use crate::cluster::STAND_INS;
 use crate::judge::{Condition, Status};
+use crate::object::{items_at, name, text_at};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, Triggers, now, owner_reference};
 

@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::payload::Component;
 use super::report::Report;
 use crate::case::Version;
-use crate::cluster::{is_terminating, text_at, uid};
 use crate::judge::Condition;
+use crate::object::{is_terminating, text_at, uid};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, Triggers};
 

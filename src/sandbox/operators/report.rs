@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::payload::Component;
 use crate::case::Version;
-use crate::cluster::items_at;
+use crate::object::items_at;
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, now};
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::controller::{Pass, StandIn};
 use super::payload::{Component, SAMPLES};
 use super::report::{Line, Report};
-use crate::cluster::{is_terminating, items_at, text_at, uid};
+use crate::object::{is_terminating, items_at, text_at, uid};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::Kit;
 

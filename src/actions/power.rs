@@ -6,13 +6,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::changes::Changes;
-use super::hosts::{address_of, check_control_plane, is_control_plane};
-use super::resource::{ObjectId, Target, name, text_at};
-use super::undo::Patience;
-use super::undo_steps::{Undo, UndoCommand};
+use super::hosts::{address_of, check_control_plane};
 use crate::case::{Objects, PatchBody, Via};
+use crate::cluster::{ObjectId, Target};
+use crate::journal::{Patience, Undo, UndoCommand};
 use crate::judge::Condition;
 use crate::labs::{Bmc, NodeAddress, PowerState, Unfinished};
+use crate::object::{is_control_plane, name, text_at};
 use crate::text::span;
 
 const HOLD_OFF: &str = "reboot.metal3.io/operator-e2e";

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::api::ApiError;
-use super::journal::{Journal, Pending};
 use super::lock::LockError;
+use super::store::{Journal, Pending};
 use super::undo_steps::Attempt;
+use crate::cluster::ApiError;
 use crate::record::Event;
 
 pub struct Patience {

@@ -18,12 +18,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use super::api::Call;
-use super::connection::Cluster;
-use super::lock::{JOURNAL_TYPE, Lock, NAMESPACE};
-use super::resource::{Resource, name, uid};
+use super::lock::{Lock, NAMESPACE};
 use super::undo_steps::{Memory, Undo};
+use crate::cluster::{Call, Cluster, JOURNAL_TYPE, Resource};
 use crate::labs::{LabHost, PowerState};
+use crate::object::{name, uid};
 use crate::record::{Event, Log};
 use crate::text::{random_token, shell_word};
 
@@ -52,9 +51,9 @@ pub struct Pending {
     pub name: String,
     pub stored: Timestamp,
     pub owner: Owner,
-    pub(super) undo: Undo,
+    pub(crate) undo: Undo,
     #[serde(skip)]
-    pub(super) memory: Memory,
+    pub(crate) memory: Memory,
 }
 
 impl Pending {
@@ -179,7 +178,7 @@ impl Journal {
         Ok(stored.into_iter().filter_map(read).collect())
     }
 
-    pub(super) fn prepare(&self, owner: &Owner, undo: Undo) -> Pending {
+    pub(crate) fn prepare(&self, owner: &Owner, undo: Undo) -> Pending {
         static LATEST: AtomicI64 = AtomicI64::new(0);
         let stored = Timestamp::now();
         // Never earlier than the last, even if the clock is set back.
@@ -201,7 +200,7 @@ impl Journal {
     }
 
     /// Stores the entry, or stores it anew.
-    pub(super) async fn store(&self, pending: &Pending) -> Result<()> {
+    pub(crate) async fn store(&self, pending: &Pending) -> Result<()> {
         let encoded = pending.encode()?;
         if let Some(host) = self.host_for(pending) {
             on_lab_host(host, &format!("echo {} >.new-{1} && mv .new-{1} {1}", shell_word(&encoded), pending.name))
@@ -219,7 +218,7 @@ impl Journal {
     }
 
     /// Takes back the announcement of an entry that the cluster refused to store.
-    pub(super) async fn disown(&self, pending: &Pending) {
+    pub(crate) async fn disown(&self, pending: &Pending) {
         if let Some(host) = self.host_for(pending) {
             on_lab_host(host, &format!("rm -f {}", pending.name)).await.ok();
         }
@@ -227,7 +226,7 @@ impl Journal {
     }
 
     /// Removes an entry that is done, with one attempt.
-    pub(super) async fn retire(&self, pending: &Pending) -> Result<()> {
+    pub(crate) async fn retire(&self, pending: &Pending) -> Result<()> {
         let (host, name) = (self.host_for(pending), shell_word(&pending.name));
         // An empty file says "done" for as long as the Secret cannot be deleted.
         if let Some(host) = host {

@@ -5,15 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::api::{ApiError, Call};
-use super::connection::Cluster;
-use super::journal::{Journal, Owner, Pending};
-use super::resource::{ObjectId, Resource, Target, is_terminating, items_at, text_at, uid};
-use super::revert::{covers, difference, is_applied, narrow};
-use super::stream::version_of;
-use super::undo::{Patience, undo_all};
-use super::undo_steps::{CREATED_BY, Undo};
 use crate::case::PatchBody;
+use crate::cluster::{ApiError, Call, Cluster, ObjectId, Resource, Target, version_of};
+use crate::journal::{CREATED_BY, Journal, Owner, Patience, Pending, Undo, undo_all};
+use crate::object::revert::{covers, difference, is_applied, narrow};
+use crate::object::{is_terminating, items_at, text_at, uid};
 use crate::text::random_token;
 
 pub struct Changes {

@@ -7,14 +7,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{Api, Call};
-use super::connection::{CLUSTER_VERSION, Cluster};
 use super::lock::NAMESPACE;
-use super::resource::{ObjectId, is_terminating, items_at, text_at, uid};
-use super::revert::{difference, revert};
 use crate::case::{Objects, json_word};
+use crate::cluster::{Api, CLUSTER_VERSION, Call, Cluster, ObjectId};
 use crate::judge::Condition;
 use crate::labs::{Bmc, LabHost, NodeAddress, PowerState};
+use crate::object::revert::{difference, revert};
+use crate::object::{is_terminating, items_at, text_at, uid};
 use crate::redact;
 use crate::text::shell_word;
 

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::api::Call;
 use super::changes::Changes;
-use super::resource::{Resource, Target, items_at, name, text_at, uid};
 use crate::case::PatchBody;
+use crate::cluster::{Call, Resource, Target};
+use crate::object::{items_at, name, text_at, uid};
 use crate::text::span;
 
 fn controller_kind(pod: &Value) -> Option<&str> {

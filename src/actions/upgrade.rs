@@ -6,13 +6,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::api::Call;
 use super::changes::Changes;
-use super::connection::{CLUSTER_VERSION, Cluster};
-use super::resource::text_at;
-use super::undo_steps::Undo;
 use crate::case::{OPERATORS, Objects, Pace};
+use crate::cluster::{CLUSTER_VERSION, Call, Cluster};
+use crate::journal::Undo;
 use crate::judge::{Condition, Status};
+use crate::object::text_at;
 use crate::record::Event;
 use crate::text::span;
 
@@ -87,47 +86,45 @@ impl Changes {
     }
 }
 
-impl Cluster {
-    /// Follows an accepted upgrade. Returns why it did not complete within `limit`, if it did not.
-    pub async fn follow_upgrade(&self, image: &str, limit: Duration, pace: Pace) -> Result<Option<String>> {
-        let (objects, mut latest) = (cluster_version(), None);
-        let completed = self.wait_for(&objects, |versions| {
-            let version = latest.insert(versions.first()?.clone());
-            let is_done = text_at(version, "/status/history/0/image") == image
-                && text_at(version, "/status/history/0/state") == "Completed";
-            (is_done && !Condition::is_true(version, "Progressing")).then_some(())
-        });
-        let completed = timeout(limit, completed).await.ok().transpose()?.is_some();
-        if completed {
-            // The version operator does not wait for the workers, and operators are restless until those have rebooted.
-            let pools = Objects::all("machineconfigpools.machineconfiguration.openshift.io");
-            if self.known_target(&pools)?.is_some() {
-                let is_done = |pool: &std::sync::Arc<Value>| {
-                    pool["spec"]["paused"] == true || Condition::is_true(pool, "Updated")
-                };
-                timeout(
-                    pace.deadline(POOLS_WITHIN),
-                    self.wait_for(&pools, |pools| pools.iter().all(is_done).then_some(())),
-                )
-                .await
-                .ok();
-            }
-            // The version operator ignores Progressing. Whoever has not settled by then becomes a finding.
-            let operators = Objects::all(OPERATORS);
-            let settled = self.wait_for(&operators, |operators| {
-                operators.iter().all(|operator| Status::of(operator).trouble().is_none()).then_some(())
-            });
-            timeout(pace.deadline(SETTLE_WITHIN), settled).await.ok();
+/// Follows an accepted upgrade. Returns why it did not complete within `limit`, if it did not.
+pub async fn follow_upgrade(cluster: &Cluster, image: &str, limit: Duration, pace: Pace) -> Result<Option<String>> {
+    let (objects, mut latest) = (cluster_version(), None);
+    let completed = cluster.wait_for(&objects, |versions| {
+        let version = latest.insert(versions.first()?.clone());
+        let is_done = text_at(version, "/status/history/0/image") == image
+            && text_at(version, "/status/history/0/state") == "Completed";
+        (is_done && !Condition::is_true(version, "Progressing")).then_some(())
+    });
+    let completed = timeout(limit, completed).await.ok().transpose()?.is_some();
+    if completed {
+        // The version operator does not wait for the workers, and operators are restless until those have rebooted.
+        let pools = Objects::all("machineconfigpools.machineconfiguration.openshift.io");
+        if cluster.known_target(&pools)?.is_some() {
+            let is_done =
+                |pool: &std::sync::Arc<Value>| pool["spec"]["paused"] == true || Condition::is_true(pool, "Updated");
+            timeout(
+                pace.deadline(POOLS_WITHIN),
+                cluster.wait_for(&pools, |pools| pools.iter().all(is_done).then_some(())),
+            )
+            .await
+            .ok();
         }
-        let latest = latest.unwrap_or_default();
-        self.log
-            .emit(Event::UpgradeEnded { version: text_at(&latest, "/status/desired/version").to_owned(), completed });
-        self.refresh_facts().await;
-        let state: Vec<_> = ["Progressing", "Failing"]
-            .iter()
-            .filter_map(|name| Condition::find(&latest, name))
-            .map(|condition| condition.to_string())
-            .collect();
-        Ok((!completed).then(|| format!("it was not complete after {}: {}", span(limit), state.join(", "))))
+        // The version operator ignores Progressing. Whoever has not settled by then becomes a finding.
+        let operators = Objects::all(OPERATORS);
+        let settled = cluster.wait_for(&operators, |operators| {
+            operators.iter().all(|operator| Status::of(operator).trouble().is_none()).then_some(())
+        });
+        timeout(pace.deadline(SETTLE_WITHIN), settled).await.ok();
     }
+    let latest = latest.unwrap_or_default();
+    cluster
+        .log
+        .emit(Event::UpgradeEnded { version: text_at(&latest, "/status/desired/version").to_owned(), completed });
+    cluster.refresh_facts().await;
+    let state: Vec<_> = ["Progressing", "Failing"]
+        .iter()
+        .filter_map(|name| Condition::find(&latest, name))
+        .map(|condition| condition.to_string())
+        .collect();
+    Ok((!completed).then(|| format!("it was not complete after {}: {}", span(limit), state.join(", "))))
 }

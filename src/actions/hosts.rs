@@ -5,13 +5,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::api::Call;
-use super::connection::Cluster;
-use super::resource::{ObjectId, items_at, name, text_at};
 use crate::case::{Objects, Scope};
+use crate::cluster::{Call, Cluster, ObjectId};
 use crate::judge::{Condition, Status};
 use crate::labs::files::secret_from_env;
 use crate::labs::{Bmc, NodeAddress};
+use crate::object::{is_control_plane, items_at, name, text_at};
 
 pub fn address_of(node: &Value) -> Result<NodeAddress> {
     let internal = items_at(node, "/status/addresses").iter().filter(|address| address["type"] == "InternalIP");
@@ -20,12 +19,6 @@ pub fn address_of(node: &Value) -> Result<NodeAddress> {
         name: name(node).to_owned(),
         address: address.with_context(|| format!("node {} has no InternalIP", name(node)))?,
     })
-}
-
-pub fn is_control_plane(node: &Value) -> bool {
-    ["master", "control-plane", "arbiter"]
-        .iter()
-        .any(|role| node["metadata"]["labels"][format!("node-role.kubernetes.io/{role}")].is_string())
 }
 
 /// Refuses to take `node` down where the control plane could not bear it. `down` are the nodes that the case has

@@ -11,15 +11,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::api::{Api, ApiError, Call};
-use super::resource::text_at;
+use crate::cluster::{Api, ApiError, Call};
+use crate::object::text_at;
 use crate::record::Log;
 use crate::text::{random_token, span};
 
 /// Holds the Lease and the journal. It stays when a run is over.
 pub const NAMESPACE: &str = "operator-e2e";
-/// The type of the Secrets that hold the journal.
-pub const JOURNAL_TYPE: &str = "operator-e2e/undo";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/operator-e2e/leases";
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/operator-e2e/leases/lab";
 const JOB_URL: &str = "operator-e2e/job-url";
