@@ -11,7 +11,7 @@ use super::connection::Cluster;
 use super::resource::Target;
 use crate::case::{OPERATORS, Objects, Scope};
 use crate::object::{items_at, name, text_at};
-use crate::redact::{blank_secrets, redact};
+use crate::redact::{redact, vouch_for};
 use crate::text::file_name;
 
 const MOST_BYTES: usize = 32 << 20;
@@ -94,7 +94,7 @@ impl Gatherer<'_> {
         };
         found.sort_by_cached_key(|object| std::cmp::Reverse(text_at(object, "/lastTimestamp").to_owned()));
         found.truncate(MOST_OBJECTS_OF_A_TYPE);
-        found.iter_mut().for_each(blank_secrets);
+        found.iter_mut().for_each(vouch_for);
         let scope = target
             .namespace
             .as_ref()

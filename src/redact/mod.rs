@@ -1,0 +1,14 @@
+//! The one place that keeps secrets out of output.
+//!
+//! Whatever reads a secret hands it to [`learn`]; whatever writes text passes it through [`redact`].
+//! What is known is process-wide, because a log line has no context to carry it in.
+
+mod known;
+mod objects;
+mod shapes;
+mod spellings;
+mod text;
+
+pub use objects::{learn_object, learn_secret, redact_within, vouch_for};
+pub use shapes::names_a_credential;
+pub use text::{HIDDEN, knowledge, learn, learn_encoded, presentable, redact};

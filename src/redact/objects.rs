@@ -1,0 +1,180 @@
+//! Secrets in objects: learning them, and making a copy that is fit to attach to a public bug.
+
+use serde_json::{Map, Value};
+
+use super::shapes::{is_literal, names_a_credential};
+use super::text::{HIDDEN, learn, learn_credential, learn_credentials_in, learn_encoded, redact};
+use crate::text::printable;
+
+/// Keys of a Secret whose values are public, and appear all over a cluster.
+const PUBLIC_KEYS: [&str; 4] = ["namespace", "ca.crt", "service-ca.crt", "tls.crt"];
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Keys under which a controller speaks, in sentences whose words must not be taken for secrets.
+const PROSE: [&str; 3] = ["status", "message", "note"];
+/// A longer value is a file or a blob.
+const LONGEST_SETTING: usize = 256;
+
+/// Learns the values of a Secret, or of a patch to one.
+pub fn learn_secret(secret: &Value) {
+    let values = |field: &str| {
+        let entries = secret[field].as_object().into_iter().flatten();
+        entries.filter(|(key, _)| !PUBLIC_KEYS.contains(&key.as_str())).filter_map(|(_, value)| value.as_str())
+    };
+    values("data").for_each(learn_encoded);
+    values("stringData").for_each(learn);
+    let last_applied = secret["metadata"]["annotations"][LAST_APPLIED].as_str();
+    if let Some(earlier) = last_applied.and_then(|text| serde_json::from_str(text).ok()) {
+        learn_secret(&earlier);
+    }
+}
+
+/// Learns the credentials in any object, or in a part of one.
+pub fn learn_object(value: &Value) {
+    match value {
+        Value::Object(_) if value["kind"] == "Secret" => learn_secret(value),
+        Value::Object(map) => {
+            for (key, entry) in map.iter().filter(|(key, _)| !PROSE.contains(&key.as_str()) && *key != "managedFields")
+            {
+                match entry.as_str() {
+                    Some(text) if holds_a_credential(map, key, text) => learn_credential(text),
+                    _ => learn_object(entry),
+                }
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                match item.as_str() {
+                    Some(text) if follows_such_an_option(items, index, text) => learn_credential(text),
+                    _ => learn_object(item),
+                }
+            }
+        }
+        Value::String(text) if text.contains([':', '=', ' ', '>']) => learn_credentials_in(text),
+        _ => {}
+    }
+}
+
+fn holds_a_credential(map: &Map<String, Value>, key: &str, text: &str) -> bool {
+    let name = if key == "value" { map.get("name").or(map.get("path")).and_then(Value::as_str) } else { Some(key) };
+    name.is_some_and(names_a_credential) && is_literal(text.as_bytes())
+}
+
+fn follows_such_an_option(arguments: &[Value], index: usize, text: &str) -> bool {
+    let option = index.checked_sub(1).and_then(|before| arguments[before].as_str());
+    option.is_some_and(|option| option.starts_with('-') && names_a_credential(option)) && is_literal(text.as_bytes())
+}
+
+/// Leaves out of `object` what cannot be vouched for: a Secret's values, credentials, and embedded files and blobs.
+pub fn vouch_for(object: &mut Value) {
+    let opaque: &[&str] = match object["kind"].as_str() {
+        Some("Secret") => &["/data", "/stringData", "/metadata/annotations"],
+        _ => &["/binaryData"],
+    };
+    for pointer in opaque {
+        let entries = object.pointer_mut(pointer).and_then(Value::as_object_mut);
+        for value in entries.into_iter().flat_map(Map::values_mut) {
+            *value = HIDDEN.into();
+        }
+    }
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+    }
+    leave_out(object, false);
+    redact_within(object);
+}
+
+fn leave_out(value: &mut Value, is_prose: bool) {
+    match value {
+        Value::Object(map) => {
+            let is_credential = |(key, entry): (&String, &Value)| match entry {
+                Value::String(text) => holds_a_credential(map, key, text),
+                Value::Number(_) => names_a_credential(key),
+                _ => false,
+            };
+            let hidden: Vec<_> = map.iter().map(is_credential).collect();
+            for ((key, entry), is_hidden) in map.iter_mut().zip(hidden) {
+                if is_hidden {
+                    *entry = HIDDEN.into();
+                }
+                leave_out(entry, ["message", "note"].contains(&key.as_str()));
+            }
+        }
+        Value::Array(items) => {
+            for index in (0..items.len()).rev() {
+                if items[index].as_str().is_some_and(|text| follows_such_an_option(items, index, text)) {
+                    items[index] = HIDDEN.into();
+                }
+                leave_out(&mut items[index], is_prose);
+            }
+        }
+        Value::String(text) if !is_prose && is_a_file(text) => *text = format!("[left out: {} bytes]", text.len()),
+        _ => {}
+    }
+}
+
+fn is_a_file(text: &str) -> bool {
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    let is_a_blob = text.len() >= 40 && text.chars().all(is_base64) && text.contains(|c: char| c.is_ascii_digit());
+    let is_a_digest = text.chars().all(|c| c.is_ascii_hexdigit());
+    text.len() > LONGEST_SETTING
+        || text.trim_end().contains('\n')
+        || text.starts_with("{\"")
+        || (is_a_blob && !is_a_digest)
+}
+
+/// Redacts each text in `value`, and escapes its control characters.
+pub fn redact_within(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = printable(&redact(text)).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(redact_within),
+        Value::Object(map) => map.values_mut().for_each(redact_within),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_last_applied_copy_is_learned() {
+        let earlier = json!({"stringData": {"old": "an-earlier-value"}}).to_string();
+        learn_secret(&json!({"metadata": {"annotations": {LAST_APPLIED: earlier}}}));
+        assert_eq!(redact("an-earlier-value"), HIDDEN);
+    }
+
+    #[test]
+    fn credentials_are_learned_from_any_object_but_names_and_prose_are_not() {
+        learn_object(&json!({
+            "data": {"install-config": "bmc:\n  password: in-a-file-1\n"},
+            "env": [{"name": "DB_PASSWORD", "value": "in-a-variable-1"}],
+            "args": ["--api-key", "in-an-argument-1"],
+            "source": "data:,%7B%22auth%22%3A%22in-a-url-1%22%7D",
+            "pullSecret": "name-of-a-secret",
+            "status": {"message": "bad password: mismatched"},
+        }));
+        let all = "in-a-file-1 in-a-variable-1 in-an-argument-1 in-a-url-1 name-of-a-secret mismatched";
+        assert_eq!(redact(all), "[redacted] [redacted] [redacted] [redacted] name-of-a-secret mismatched");
+    }
+
+    #[test]
+    fn a_copy_keeps_settings_and_messages_but_no_file() {
+        let mut object = json!({
+            "data": {"mode": "fast", "file": "a: 1\nb: 2", "json": r#"{"a":1}"#, "blob": "H4sI".repeat(10), "token": "x"},
+            "binaryData": {"a": "AA=="},
+            "args": ["--password", "x", "--v"],
+            "status": {"message": "one\ntwo"},
+        });
+        vouch_for(&mut object);
+        let left_out = |bytes: usize| format!("[left out: {bytes} bytes]");
+        let expected = json!({
+            "data": {"mode": "fast", "file": left_out(9), "json": left_out(7), "blob": left_out(40), "token": HIDDEN},
+            "binaryData": {"a": HIDDEN},
+            "args": ["--password", HIDDEN, "--v"],
+            "status": {"message": "one\ntwo"},
+        });
+        assert_eq!(object, expected);
+    }
+}

@@ -1,0 +1,125 @@
+//! Credentials that can be told without knowing them: by their own shape, or by the key that they stand under.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+/// How a key ends whose value is a credential, whatever that looks like.
+const PASSWORD: &str = r"(?:passw(?:or)?d(?:_?hash)?|passphrase|(?:\b|_)(?:pass|pwd|psk)|(?-i:[a-z]Pass))[_-]?\d*";
+/// How a key ends that is also an ordinary word in messages, or that may hold the name of a Secret.
+const TOKEN: &str = concat!(
+    r"(?:token|secret|credentials?|(?:\b|_)(?:creds|auth)|(?-i:_KEY)",
+    r"|(?:api|access|secret|private|client|signing|encryption|license|account)[_.-]?key(?:[_.-]?(?:data|id))?)",
+);
+const QUOTED: &str = r#""((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'"#;
+const WORD: &str = r#"([^\s"'\\]*[^\s"'\\,;.)}\]])"#;
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(&format!("(?im-u){pattern}")).expect("the pattern is a constant")
+}
+
+/// In each, the credential is the group that took part.
+static UNMISTAKABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let patterns = [
+        r"://[!-.0-9;-?A-~]*:([!-.0-~]+)@",
+        r"bearer ([\w.~+/=-]{16,})",
+        r#"authorization\W{1,4}basic ([\w+/=]+)"#,
+        r"(sha256~[\w-]{20,})",
+        r"((?-i:eyJ)[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\w+/=\\\s:,]*(?:-----END [A-Z ]*PRIVATE KEY-----)?)",
+        r#"curl [^\n]*?(?:-u|--user)[ =]?["']?[^\s:]+:([^\s"']+)"#,
+        &format!(r"(?-i:(?:sshpass|(?:oc|podman|docker|skopeo) login)(?: [^\n]*?)? -p[ =]?)(?:{QUOTED}|{WORD})"),
+        &format!(r"(?-i:ipmitool(?: [^\n]*?)? -P ?)(?:{QUOTED}|{WORD})"),
+    ];
+    compile(&patterns.join("|"))
+});
+
+/// A file in a URL, which may be compressed.
+static EMBEDDED_FILE: LazyLock<Regex> = LazyLock::new(|| compile(r#"\bdata:[\w/+.;=-]*,([^\s"\\]{8,})"#));
+static KEY_ENDING: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"(?:({PASSWORD})|{TOKEN})\b")));
+static KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"(?:{PASSWORD}|{TOKEN})\z")));
+
+/// What follows the key of a map, an assignment, an element or a variable's `name`, up to its value.
+static AFTER_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    let separator = r#"["']?(?:,?\s*["']?value["']?[ \t]*:|[ \t]*[:=])[ \t]*(?:[|>][+-]?\r?\n\s*)?"#;
+    compile(&format!(r"\A(?:{separator}(?:{QUOTED}|{WORD})|>([^<>\n]+)</)"))
+});
+/// The same for an option, whose value may be the next word or the next item of a list.
+static AFTER_OPTION: LazyLock<Regex> =
+    LazyLock::new(|| compile(&format!(r#"\A(?:["'], ?| +|\r?\n *- )(?:{QUOTED}|{WORD})"#)));
+/// Values that say where a credential is, or whether there is one.
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "true|false|null|none|present|absent|recreated|terminating|deleted";
+    compile(&format!(
+        r"\A(?:{words}|\[redacted.*|\$[{{(].*|(?-i:\$[A-Z_]+|/[a-z0-9./_-]+|--?[a-z-]+|\.[a-z]+[.\[].*))\z"
+    ))
+});
+
+/// Whether a key or a variable of this name holds a credential.
+pub fn names_a_credential(name: &str) -> bool {
+    KEY.is_match(name.as_bytes())
+}
+
+/// Whether `value`, under such a name, is the credential itself.
+pub fn is_literal(value: &[u8]) -> bool {
+    !value.is_empty() && !HARMLESS.is_match(value)
+}
+
+fn group(found: &regex::bytes::Captures<'_>) -> Option<Range<usize>> {
+    found.iter().skip(1).flatten().next().map(|group| group.range())
+}
+
+/// Where `text` holds a file in a URL.
+pub fn embedded_files(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    EMBEDDED_FILE.captures_iter(text).filter_map(|found| group(&found))
+}
+
+/// Where `text` holds a credential.
+pub fn credentials(text: &[u8]) -> Vec<Range<usize>> {
+    let mut found: Vec<_> = UNMISTAKABLE.captures_iter(text).filter_map(|found| group(&found)).collect();
+    for key in KEY_ENDING.captures_iter(text) {
+        // A value may hold many keys, and is read only once.
+        if found.last().is_none_or(|value| !value.contains(&key.get_match().start())) {
+            found.extend(value_under(text, key.get_match().range(), key.get(1).is_some()));
+        }
+    }
+    found.retain(|range| is_literal(&text[range.clone()]));
+    found
+}
+
+/// The value of the key that has the `ending`, if it is a key at all.
+fn value_under(text: &[u8], ending: Range<usize>, is_password: bool) -> Option<Range<usize>> {
+    const LONGEST_KEY: usize = 200;
+    const LONGEST_VALUE: usize = 16_384;
+    let is_of_a_key = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
+    let start = ending.start - text[..ending.start].iter().rev().take(LONGEST_KEY).take_while(is_of_a_key).count();
+    let key = &text[start..ending.end];
+    let rest = &text[ending.end..text.len().min(ending.end + LONGEST_VALUE)];
+    let is_option = key.starts_with(b"--");
+    let found = AFTER_KEY.captures(rest).or_else(|| AFTER_OPTION.captures(rest).filter(|_| is_option))?;
+    let mut value = group(&found)?;
+    let is_in_quotes = found.get_match().end() > value.end;
+    if !is_in_quotes {
+        let is_prose = rest.starts_with(b": ");
+        let mut indent = text[..start].iter().rev().take_while(|byte| **byte != b'\n');
+        let begins_a_line = indent.all(|byte| b" \t-".contains(byte));
+        let word = &rest[value.clone()];
+        let is_ordinary = word.iter().all(|byte| byte.is_ascii_alphabetic()) && word.len() < 16;
+        let is_a_verdict = is_prose && key == b"PASS";
+        let is_a_sentence = is_prose && !is_password && is_ordinary && !is_whole_line(rest, &value, begins_a_line);
+        if is_a_verdict || is_a_sentence || matches!(word.first(), Some(b'{' | b'[')) || !is_literal(word) {
+            return None;
+        }
+        // In a file, the value is the rest of the line.
+        if begins_a_line && is_password && !is_option && text.contains(&b'\n') {
+            let line = rest[value.start..].split(|byte| *byte == b'\n').next().unwrap_or_default();
+            value.end = value.start + line.trim_ascii_end().len();
+        }
+    }
+    Some(ending.end + value.start..ending.end + value.end)
+}
+
+fn is_whole_line(rest: &[u8], value: &Range<usize>, begins_a_line: bool) -> bool {
+    begins_a_line && matches!(rest.get(value.end), None | Some(b'\n' | b'\r'))
+}

@@ -1,0 +1,305 @@
+//! Learning a secret's value, and hiding it in text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use parking_lot::RwLock;
+
+use super::known::{Known, SHORTEST};
+use super::shapes;
+use super::spellings::{encoded_runs, readings};
+use crate::text::{clip, printable};
+
+/// What stands in for a secret.
+pub const HIDDEN: &str = "[redacted]";
+
+/// A pull secret in a manifest is base64 of a file that holds base64.
+const DEEPEST_ENCODING: usize = 2;
+/// How much of each further value is learned once the store is full.
+const HEAD: usize = 4096;
+const SHORTEST_LINE: usize = 8;
+
+/// Reports are read by these words, and a Secret that holds just one of them gives nothing away.
+const PUBLIC_WORDS: &str = "Available Progressing Degraded Upgradeable Failing Disabled Unknown Managed Unmanaged \
+                            Removed operator openshift cluster default version redacted";
+
+static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(RwLock::default);
+
+/// A number that grows whenever more can be hidden, so that what was written before can be written again.
+pub fn knowledge() -> usize {
+    KNOWN.read().size()
+}
+
+/// Hides `secret` from now on: the whole, each line, and each credential in it.
+pub fn learn(secret: &str) {
+    learn_nested(secret, 0);
+}
+
+/// Learns a value that is written in base64.
+pub fn learn_encoded(encoded: &str) {
+    match BASE64_STANDARD.decode(encoded).map(String::from_utf8) {
+        Ok(Ok(plain)) if plain.trim().len() >= SHORTEST => learn(&plain),
+        _ => learn(encoded),
+    }
+}
+
+/// Learns the credentials in a text that is not itself a secret.
+pub fn learn_credentials_in(text: &str) {
+    for credential in credentials_in(text) {
+        learn_credential(&credential);
+    }
+}
+
+/// Learns what stood under a key such as `password`, unless it could as well be the name of a Secret.
+pub fn learn_credential(value: &str) {
+    let is_a_name = value.contains('-') && value.chars().all(|c| c.is_ascii_lowercase() || "-.".contains(c));
+    if !is_a_name {
+        learn(value);
+    }
+}
+
+fn credentials_in(text: &str) -> Vec<String> {
+    let mut credentials = Vec::new();
+    for reading in readings(text.as_bytes()) {
+        let found = shapes::credentials(&reading.bytes).into_iter();
+        credentials.extend(found.map(|range| String::from_utf8_lossy(&reading.bytes[range]).into_owned()));
+    }
+    credentials
+}
+
+fn learn_nested(secret: &str, depth: usize) {
+    let mut secret = secret.trim();
+    if KNOWN.read().is_full() {
+        secret = &secret[..secret.floor_char_boundary(HEAD)];
+    }
+    let is_public = PUBLIC_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(secret));
+    if secret.len() < SHORTEST || is_public || !KNOWN.write().is_new(secret.as_bytes()) {
+        return;
+    }
+    let words = secret.split(|c: char| c.is_whitespace() || "\"',;:=(){}[]<>@&".contains(c));
+    if secret.contains('\n') && secret.len() > 64 {
+        secret.lines().map(str::trim).filter(|line| says_something(line)).for_each(add);
+    } else {
+        add(secret);
+        secret.lines().map(str::trim).filter(|line| *line != secret && says_something(line)).for_each(add);
+    }
+    words.filter(|word| *word != secret && looks_random(word)).for_each(add);
+    if depth < DEEPEST_ENCODING {
+        for part in credentials_in(secret).into_iter().chain(inner_secret(secret)) {
+            learn_nested(&part, depth + 1);
+        }
+    } else if let Some(password) = password_of(secret) {
+        add(password);
+    }
+}
+
+/// What `secret` stands for, if it is base64 or `user:password`.
+fn inner_secret(secret: &str) -> Option<String> {
+    let decoded = BASE64_STANDARD.decode(secret).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    decoded.or_else(|| password_of(secret).map(str::to_owned))
+}
+
+fn password_of(secret: &str) -> Option<&str> {
+    let (_, password) = secret.split_once(':')?;
+    (!password.starts_with("//") && !secret.contains([' ', '\n', '"'])).then_some(password)
+}
+
+/// Whether a line of a file is more than its structure, which other text shares.
+fn says_something(line: &str) -> bool {
+    line.len() >= SHORTEST_LINE && !line.ends_with([':', '{', '[']) && !line.starts_with("-----")
+}
+
+/// Whether a word of a file could be a key or a password, and is unlike a name, an address or a number.
+fn looks_random(word: &str) -> bool {
+    let count = |fits: fn(&u8) -> bool| word.bytes().filter(fits).count();
+    let (digits, capitals, small) =
+        (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
+    let is_mixed = (digits >= 3 && capitals + small >= 3) || (digits > 0 && capitals > 0 && small > 0);
+    word.len() >= SHORTEST_LINE && is_mixed && !word.contains('.')
+}
+
+/// Adds a value as it is, and as it reads once all quoting is taken off.
+fn add(value: &str) {
+    let readings = readings(value.as_bytes());
+    let unquoted = readings.last().and_then(|plainest| plainest.unquoted());
+    let mut known = KNOWN.write();
+    known.add(value.as_bytes());
+    if let Some(plainest) = unquoted.as_ref().or(readings.get(1..).and_then(<[_]>::last)) {
+        known.add(&plainest.bytes);
+    }
+}
+
+/// Where `text` holds a secret, in any spelling. The ranges may overlap.
+fn find(text: &[u8], depth: usize) -> Vec<Range<usize>> {
+    let readings = readings(text);
+    let mut places = Vec::new();
+    for reading in &readings {
+        let mut found = KNOWN.read().find(&reading.bytes);
+        found.extend(shapes::credentials(&reading.bytes));
+        found.extend(shapes::embedded_files(&reading.bytes));
+        if depth < DEEPEST_ENCODING {
+            let runs = encoded_runs(&reading.bytes).into_iter();
+            found.extend(runs.filter(|(_, decoded)| !find(decoded, depth + 1).is_empty()).map(|(run, _)| run));
+        }
+        places.extend(found.into_iter().map(|range| reading.place(range)));
+    }
+    if let Some(unquoted) = readings.last().and_then(|plainest| plainest.unquoted()) {
+        let found = KNOWN.read().find(&unquoted.bytes);
+        places.extend(found.into_iter().map(|range| unquoted.place(range)));
+    }
+    places
+}
+
+/// `text` without the secrets learned so far and anything shaped like a credential.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    let mut places = if text.len() < SHORTEST { Vec::new() } else { find(text.as_bytes(), 0) };
+    if places.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    places.sort_by_key(|place| place.start);
+    let mut redacted = String::new();
+    let mut done = None;
+    for place in places {
+        let start = text.floor_char_boundary(place.start);
+        if done.is_none_or(|done| start > done) {
+            redacted += &text[done.unwrap_or(0)..start];
+            redacted += HIDDEN;
+        }
+        done = done.max(Some(text.ceil_char_boundary(place.end)));
+    }
+    Cow::Owned(redacted + &text[done.unwrap_or(0)..])
+}
+
+/// `text` as it may be shown: redacted first, so that no cut leaves half a secret, then clipped and escaped.
+pub fn presentable(text: &str) -> String {
+    const LONGEST_LINE: usize = 4000;
+    const LONGEST_TEXT: usize = 32_000;
+    let redacted = redact(text);
+    let lines: Vec<_> = redacted.split('\n').map(|line| clip_at_a_word(line, LONGEST_LINE)).collect();
+    printable(&clip_at_a_word(&lines.join("\n"), LONGEST_TEXT)).into_owned()
+}
+
+/// The start of a word that is cut could not be found if the word turned out to be a secret.
+fn clip_at_a_word(text: &str, limit: usize) -> Cow<'_, str> {
+    const LONGEST_WORD: usize = 64;
+    if text.len() <= limit {
+        return text.into();
+    }
+    let word = text.as_bytes()[..limit].iter().rev().take(LONGEST_WORD).take_while(|byte| **byte != b' ');
+    clip(text, limit - word.count())
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use rstest::rstest;
+    use serde_json::Value;
+
+    use super::*;
+
+    fn in_url(text: &str) -> String {
+        utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+    }
+
+    fn in_json(text: &str) -> String {
+        Value::from(text).to_string()
+    }
+
+    #[rstest]
+    fn a_secret_is_hidden_in_each_spelling(
+        #[values("Xy7-plain", "Xy7 \"it's\" \\n<&>%41+é?~", "Xy7/0123456789abcdefghijklmnopqrstuvwxyz+ABCDEFGH")]
+        secret: &str,
+    ) {
+        learn(secret);
+        let encoded = |prefix: &str| BASE64_STANDARD.encode(format!("{prefix}{secret}\n"));
+        let wrapped = encoded(&"-".repeat(52));
+        let spellings = [
+            secret.to_owned(),
+            format!("{secret:?}"),
+            in_json(&in_json(secret)),
+            in_json(secret).replace('<', r"\u003c").replace('é', r"\u00e9"),
+            secret.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&#34;"),
+            crate::text::shell_word(secret),
+            in_url(secret),
+            in_url(secret).replace("%20", "+"),
+            in_url(&in_json(secret)),
+            encoded(""),
+            encoded("a"),
+            encoded("me:"),
+            format!("{}\n{}", &wrapped[..76], &wrapped[76..]),
+            BASE64_URL_SAFE_NO_PAD.encode(secret),
+            in_url(&encoded("")),
+            BASE64_STANDARD.encode(encoded("")),
+        ];
+        for spelling in spellings {
+            let redacted = redact(&format!("saw ({spelling}) there")).replace(['"', '\'', '\\'], "").replace("%22", "");
+            assert_eq!(redacted, "saw ([redacted]) there", "{spelling}");
+        }
+    }
+
+    #[test]
+    fn the_parts_of_a_file_are_hidden_on_their_own() {
+        let auth = BASE64_STANDARD.encode("robot:inner-password");
+        learn(&format!(r#"{{"auths":{{"quay.example":{{"auth":"{auth}","email":"qa@example.com"}}}}}}"#));
+        learn("[default]\nregion = somewhere-far-away\nhandle = AKIA7788QRST\nreceivers:\na line of several words\n");
+        for part in [&auth, "inner-password", "AKIA7788QRST", "a line of several words"] {
+            assert_eq!(redact(part), HIDDEN);
+        }
+        assert_eq!(redact("receivers: quay.example"), "receivers: quay.example");
+    }
+
+    #[test]
+    fn a_part_of_a_long_value_is_hidden() {
+        let long: String = (0..4000).map(|number| format!("{number:x}")).collect();
+        learn(&long);
+        assert_eq!(redact(&format!("got {}...", &long[1001..1100])), "got [redacted]...");
+    }
+
+    #[rstest]
+    #[case("http://me:‹p@ss›@proxy:8213/x")]
+    #[case("Bearer ‹abcdefghijklmnopqrstuvwxyz›")]
+    #[case("bmc:\n  username: root\n  password: ‹two words›\n  port: 1")]
+    #[case(r#"cm: .data.config="bmc:\n  password: ‹abc›\nport: 1""#)]
+    #[case(r#"{"adminPassword":"‹a\"b›","user":"x"}"#)]
+    #[case(r#""{\"client_secret\":\"‹abc›\"}""#)]
+    #[case(r#"[{"name":"DB_PASSWORD","value":"‹abc›"}]"#)]
+    #[case("- name: API_KEY\n  value: ‹abc›\n")]
+    #[case("password: |\n  ‹abc›\n")]
+    #[case("token: ‹abc›\n")]
+    #[case("run --db-password ‹abc› --token=‹def› --v=2")]
+    #[case(r#"["--password","‹abc›"]"#)]
+    #[case("export DB_PASS='‹a b›'; ls")]
+    #[case("<password>‹abc›</password>")]
+    #[case("ipmitool -U root -P ‹abc› power status")]
+    #[case("oc login -u kubeadmin -p ‹abc›")]
+    #[case("curl -k -u root:‹abc› https://bmc")]
+    #[case("source: data:text/plain;base64,‹H4sIAAAAAAAA›")]
+    #[case("https://api:6443/a@b")]
+    #[case("PASS: delete-samples-config (2s)")]
+    #[case("cannot read the secret: secrets \"x\" not found; invalid token: expired")]
+    #[case("metal3-ironic-password: absent\npull-secret: .data.x is not set")]
+    #[case("--password-file /etc/p --token=$(TOKEN) secretName: a automountServiceAccountToken: false")]
+    fn credentials_are_told_by_shape_or_by_key(#[case] marked: &str) {
+        let expected = regex::Regex::new("‹[^›]*›").unwrap().replace_all(marked, HIDDEN);
+        assert_eq!(redact(&marked.replace(['‹', '›'], "")), expected);
+        assert_eq!(redact(&expected), expected, "hiding twice changes nothing");
+    }
+
+    #[test]
+    fn a_word_that_reports_are_read_by_is_no_secret() {
+        learn("Degraded");
+        assert_eq!(redact("Degraded=True"), "Degraded=True");
+    }
+
+    #[test]
+    fn a_cut_leaves_no_half_secret_whether_or_not_it_is_known() {
+        learn("straddles-the-cut");
+        for word in ["straddles-the-cut", "straddles-unknown"] {
+            assert!(!presentable(&format!("{}{word}", "x".repeat(3990))).contains("straddles"));
+        }
+    }
+}
