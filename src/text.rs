@@ -62,6 +62,16 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
         .unwrap_or_default()
 }
 
+/// The first few of `names`, and how many more there are.
+pub fn name_some(names: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 4;
+    let named: Vec<_> = names.iter().take(MOST).map(AsRef::as_ref).collect();
+    match names.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
 /// One word of a POSIX shell command, whatever `text` holds.
 pub fn shell_word(text: &str) -> String {
     shlex::try_quote(&text.replace('\0', "")).map(Cow::into_owned).unwrap_or_default()

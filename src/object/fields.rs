@@ -33,3 +33,7 @@ pub fn is_control_plane(node: &Value) -> bool {
         .iter()
         .any(|role| node["metadata"]["labels"][format!("node-role.kubernetes.io/{role}")].is_string())
 }
+/// `metadata.ownerReferences`.
+pub fn owners(object: &Value) -> &[Value] {
+    items_at(object, "/metadata/ownerReferences")
+}
