@@ -22,7 +22,7 @@ pub use file::{KEYS as CASE_KEYS, TableCase, parse_cases};
 pub use jsonpath::JsonPath;
 pub use meta::{CaseMeta, Need, OutlineStep};
 pub use node::{Fields, InputError, Node, Place, parse_duration};
-pub use objects::{OPERATORS, Objects, Scope};
+pub use objects::{OPERATORS, Objects, Scope, name_as_word};
 pub use requires::{Facts, Requires};
 pub use state::{Clause, ConditionTest, Matcher, Shape, State};
 pub use step::{Capture, TableStep};

@@ -64,13 +64,24 @@ impl Objects {
     }
 }
 
-/// Names go into URL paths, so they hold nothing that could leave their segment.
+fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:@${}".contains(c)) && !matches!(name, "" | "." | "..")
+}
+
 fn checked_name(what: &str, name: &str) -> Result<String, String> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._:@${}".contains(c);
-    match name.chars().all(is_allowed) && !matches!(name, "" | "." | "..") {
-        true => Ok(name.to_owned()),
-        false => Err(format!("`{name}` is not a valid {what}")),
+    // Roles, users and a few other types take any name that can be a part of a path.
+    let is_of_a_path =
+        !name.contains(['/', '%']) && !name.contains(char::is_control) && !matches!(name, "" | "." | "..");
+    if is_plain(name) || (what == "name" && is_of_a_path) {
+        Ok(name.to_owned())
+    } else {
+        Err(format!("`{name}` is not a valid {what}"))
     }
+}
+
+/// An object's name as it is written in a case or on a command line.
+pub fn name_as_word(name: &str) -> String {
+    if is_plain(name) { name.to_owned() } else { shell_word(name) }
 }
 
 impl FromStr for Objects {
@@ -120,7 +131,7 @@ impl fmt::Display for Objects {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.kind == OPERATORS { "co" } else { &self.kind })?;
         if let Some(name) = &self.name {
-            write!(f, "/{name}")?;
+            write!(f, "/{}", name_as_word(name))?;
         }
         match &self.scope {
             Scope::Unstated => {}
@@ -214,6 +225,12 @@ mod tests {
     #[rstest]
     fn spellings_agree(#[values("ds/a -n b", "ds a --namespace=b", "-nb ds/a", "ds/a -n=b")] objects: Objects) {
         assert_eq!(objects.to_string(), "ds/a -n b");
+    }
+
+    #[rstest]
+    fn any_legal_name_reads_back(#[values("team#2", "a b", "it's?", "$(x);y", "système:é")] name: &str) {
+        let objects = Objects::named("clusterrole", name);
+        assert_eq!(objects.to_string().parse(), Ok(objects));
     }
 
     #[rstest]
