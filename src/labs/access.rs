@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use http::header::{HeaderValue, USER_AGENT};
 use kube::Config;
 
 use super::file::LabFile;
@@ -84,6 +85,13 @@ impl Access {
         let installation: String = sha256(&identity).chars().take(16).collect();
         let nodes = Nodes::new(ssh.clone(), lab.nodes.clone(), &installation);
         Ok(Self { lab: lab.clone(), config, route, host: Some(Arc::new(LabHost { ssh, tunnel, nodes, installation })) })
+    }
+
+    /// The same route for another client, whose writes the server records under `manager`.
+    #[must_use]
+    pub fn as_manager(mut self, manager: &'static str) -> Self {
+        self.config.headers.push((USER_AGENT, HeaderValue::from_static(manager)));
+        self
     }
 
     pub fn host(&self) -> Result<&Arc<LabHost>> {

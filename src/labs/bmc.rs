@@ -12,7 +12,7 @@ use super::http::{Trust, agent, basic_auth, destination};
 use crate::text::{shell_word, span};
 
 /// It has no `Debug`, because of the password.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bmc {
     /// As in a BareMetalHost's `spec.bmc.address`.
     pub address: String,

@@ -23,6 +23,14 @@ pub fn read_text(path: &Path) -> Result<String> {
     read_limited(&name, file, crate::case::yaml::MAX_BYTES)
 }
 
+/// Whole or not at all, because a kill can come at any moment.
+pub fn write_whole(path: &Path, content: &str) -> Result<()> {
+    let partial = path.with_added_extension("partial");
+    std::fs::write(&partial, content)
+        .and_then(|()| std::fs::rename(&partial, path))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
 pub fn home() -> PathBuf {
     std::env::home_dir().unwrap_or_else(|| "/".into())
 }

@@ -9,6 +9,7 @@ mod kubeconfig;
 mod nodes;
 mod shell;
 pub mod ssh;
+pub mod tracked;
 mod tunnel;
 
 pub use access::{Access, LabHost};

@@ -16,7 +16,7 @@ use super::shell::{Output, Unfinished};
 use super::ssh::{Destination, SshHost};
 use crate::text::{file_name, shell_word};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeAddress {
     pub name: String,
     pub address: std::net::IpAddr,
