@@ -88,6 +88,11 @@ pub enum Event {
     UndoDone {
         name: String,
     },
+    /// Something is not as it was, and no undo is pending for it.
+    LeftChanged {
+        object: String,
+        how: String,
+    },
     /// The lab was not seen to recover from `case`.
     NotRecovered {
         case: String,
@@ -180,11 +185,11 @@ impl CaseInfo {
     }
 }
 
-fn present<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
+pub(super) fn present<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
     texts.into_iter().filter(|text| !text.is_empty()).for_each(|text| *text = presentable(text));
 }
 
-fn present_checks(checks: &mut [Check]) {
+pub(super) fn present_checks(checks: &mut [Check]) {
     for check in checks {
         present(
             [&mut check.object, &mut check.expected, &mut check.actual, &mut check.place]
@@ -197,7 +202,7 @@ fn present_checks(checks: &mut [Check]) {
 }
 
 impl Event {
-    /// Redacts, clips and escapes the free text. Every event passes here before it is stored or shown.
+    /// Redacts, clips and escapes the free text. Every event passes here before it is stored.
     pub fn make_presentable(&mut self) {
         match self {
             Self::RunStarted(header) => present([&mut header.lab, &mut header.target_arguments]),
@@ -222,6 +227,7 @@ impl Event {
                 }
             }
             Self::UndoStored { what, command, .. } => present([what, command]),
+            Self::LeftChanged { how, .. } => present([how]),
             Self::Note { text, .. }
             | Self::Blind { why: text, .. }
             | Self::UndoFailed { why: text, .. }

@@ -1,6 +1,6 @@
 //! Adds events up to results, the same way for a live run and for a stored timeline.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::event::{CaseInfo, Entry, Event, FORMAT, Header};
 use super::known::{KnownIssue, excuse_findings};
 use super::lanes::Lanes;
-use super::results::{Attempt, CaseResult, Remaining, Results, Span, StepResult};
+use super::results::{Attempt, CaseResult, LeftChanged, Remaining, Results, Span, StepResult};
 use crate::case::{Facts, OPERATORS};
 use crate::judge::contract::{Finding, Monitor};
 use crate::judge::{Check, Verdict};
@@ -26,6 +26,8 @@ pub struct Fold {
     lanes: Lanes,
     /// By the name of the journal entry, or of the case for a failed recovery.
     remaining: Vec<(String, Remaining)>,
+    /// Each way in which an object is not as it was, by its name.
+    left_changed: BTreeMap<String, Vec<String>>,
     used_issues: BTreeSet<usize>,
     notes: Vec<String>,
     blind_spans: Vec<Span>,
@@ -110,6 +112,12 @@ impl Fold {
                     .for_each(|(_, remaining)| remaining.why = Some(why.clone()));
             }
             Event::UndoDone { name } => self.remaining.retain(|(listed, _)| listed != name),
+            Event::LeftChanged { object, how } => {
+                let ways = self.left_changed.entry(object.clone()).or_default();
+                if !ways.contains(how) {
+                    ways.push(how.clone());
+                }
+            }
             Event::NotRecovered { case, why } => {
                 let remaining = Remaining {
                     case: case.clone(),
@@ -189,6 +197,7 @@ impl Fold {
         let mut used = self.used_issues.clone();
         used.extend(excuse_findings(&mut findings, self.issues_in_force()));
         let cases: Vec<_> = self.cases.iter().map(|(info, attempts)| case_result(info, attempts)).collect();
+        let left_changed = self.left_changed.iter();
         Results {
             format: FORMAT,
             lab_clean: self.remaining.is_empty(),
@@ -207,6 +216,9 @@ impl Fold {
             cases,
             findings,
             remaining: self.remaining.iter().map(|(_, remaining)| remaining.clone()).collect(),
+            left_changed: left_changed
+                .map(|(object, ways)| LeftChanged { object: object.clone(), how: ways.join("; ") })
+                .collect(),
             restore_command: format!("operator-e2e restore {}", self.header.target_arguments),
             blind_spans: self.blind_spans.clone(),
             upgrade: self.monitor.upgrade_summary().cloned(),

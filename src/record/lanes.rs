@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::judge::{Condition, Status};
+use crate::redact::{presentable, shortened};
 
 /// A condition's value from `from` until the next segment.
 #[derive(Clone, Debug)]
@@ -19,6 +20,19 @@ pub struct Segment {
 pub struct Lanes(pub BTreeMap<String, BTreeMap<String, Vec<Segment>>>);
 
 impl Lanes {
+    /// The same lanes with their text redacted and escaped.
+    pub fn presentable(&self) -> Self {
+        let segment = |segment: &Segment| Segment {
+            from: segment.from,
+            status: presentable(&segment.status).into(),
+            detail: presentable(&segment.detail).into(),
+        };
+        let lanes = |lanes: &BTreeMap<String, Vec<Segment>>| {
+            lanes.iter().map(|(name, segments)| (presentable(name), segments.iter().map(segment).collect())).collect()
+        };
+        Self(self.0.iter().map(|(operator, of_one)| (operator.clone(), lanes(of_one))).collect())
+    }
+
     pub fn observe(&mut self, at: f64, operator: &str, status: Option<&Status>) {
         const LONGEST_DETAIL: usize = 300;
         let lanes = self.0.entry(operator.to_owned()).or_default();
@@ -32,7 +46,7 @@ impl Lanes {
             let (status, detail) = match conditions.iter().find(|condition| condition.name == *name) {
                 Some(Condition { status, reason, message, .. }) => {
                     let separator = if reason.is_empty() || message.is_empty() { "" } else { ": " };
-                    (status.as_str(), format!("{reason}{separator}{}", crate::text::clip(message, LONGEST_DETAIL)))
+                    (status.as_str(), format!("{reason}{separator}{}", shortened(message, LONGEST_DETAIL)))
                 }
                 None => (
                     "",

@@ -12,4 +12,4 @@ pub use fold::Fold;
 pub use known::{KNOWN_ISSUE_KEYS, KnownIssue, excuse_findings};
 pub use lanes::{Lanes, Segment};
 pub use log::Log;
-pub use results::{Attempt, CaseResult, Exit, Remaining, Results, Span, StepResult, Trend};
+pub use results::{Attempt, CaseResult, Exit, LeftChanged, Remaining, Results, Span, StepResult, Trend};

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::event::{CaseInfo, Polarion};
+use super::event::{CaseInfo, Polarion, present, present_checks};
 use crate::judge::contract::{Finding, UpgradeSummary};
 use crate::judge::{Check, Verdict};
 
@@ -27,6 +27,8 @@ pub struct Results {
     pub cases: Vec<CaseResult>,
     pub findings: Vec<Finding>,
     pub remaining: Vec<Remaining>,
+    /// What is not as it was, although nothing is left to undo.
+    pub left_changed: Vec<LeftChanged>,
     pub restore_command: String,
     pub notes: Vec<String>,
     /// The known issues that have expired, or no longer match.
@@ -88,6 +90,15 @@ pub struct Remaining {
     pub command: Option<String>,
 }
 
+/// Something that the run has left other than it was.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LeftChanged {
+    /// The object as `oc` names it, or the host.
+    pub object: String,
+    /// What has become of it.
+    pub how: String,
+}
+
 /// How a result compares with the baseline's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -133,6 +144,16 @@ impl Exit {
     }
 }
 
+impl Attempt {
+    fn make_presentable(&mut self) {
+        present([&mut self.message].into_iter().chain(&mut self.notes));
+        for step in &mut self.steps {
+            present([&mut step.title].into_iter().chain(&mut step.command));
+            present_checks(&mut step.checks);
+        }
+    }
+}
+
 impl CaseResult {
     /// The attempt that gave the case its verdict.
     pub fn decisive(&self) -> Option<&Attempt> {
@@ -148,6 +169,25 @@ impl CaseResult {
 }
 
 impl Results {
+    /// Redacts, clips and escapes the free text. Judging is over by now, so hiding a secret changes no verdict.
+    pub fn make_presentable(&mut self) {
+        present([&mut self.lab, &mut self.restore_command]);
+        present([&mut self.route, &mut self.release, &mut self.platform].into_iter().flatten());
+        present(&mut self.notes);
+        present(self.blind_spans.iter_mut().map(|span| &mut span.why));
+        present(self.left_changed.iter_mut().map(|left| &mut left.how));
+        present(self.upgrade.iter_mut().map(|upgrade| &mut upgrade.version));
+        present(self.findings.iter_mut().flat_map(|finding| [&mut finding.message, &mut finding.reason]));
+        for remaining in &mut self.remaining {
+            present([&mut remaining.what].into_iter().chain(&mut remaining.why).chain(&mut remaining.command));
+        }
+        for case in &mut self.cases {
+            case.info.make_presentable();
+            present([&mut case.message]);
+            case.attempts.iter_mut().for_each(Attempt::make_presentable);
+        }
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
         self.cases.iter().filter(|case| case.verdict == verdict).count()
     }
@@ -159,6 +199,11 @@ impl Results {
             .into_iter()
             .filter(|verdict| matches!(verdict, Verdict::Passed | Verdict::Failed) || self.count(*verdict) > 0);
         shown.map(|verdict| format!("{} {verdict}", self.count(verdict))).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether the run is known to have left the lab as it found it.
+    pub fn is_as_it_was(&self) -> bool {
+        self.lab_clean && self.finished && self.left_changed.is_empty()
     }
 
     pub fn exit(&self) -> Exit {

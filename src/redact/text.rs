@@ -182,10 +182,16 @@ pub fn presentable(text: &str) -> String {
     printable(&clip_at_a_word(&lines.join("\n"), LONGEST_TEXT)).into_owned()
 }
 
+/// `text` cut to about `limit` bytes, in a way that leaves no half of a secret.
+pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit { text.into() } else { clip_at_a_word(&redact(text), limit).into_owned().into() }
+}
+
 /// The start of a word that is cut could not be found if the word turned out to be a secret.
 fn clip_at_a_word(text: &str, limit: usize) -> Cow<'_, str> {
     const LONGEST_WORD: usize = 64;
-    if text.len() <= limit {
+    // Text that has been cut is not cut again for the words that say so.
+    if text.len() <= limit + LONGEST_WORD / 2 {
         return text.into();
     }
     let word = text.as_bytes()[..limit].iter().rev().take(LONGEST_WORD).take_while(|byte| **byte != b' ');
@@ -299,7 +305,7 @@ mod tests {
     fn a_cut_leaves_no_half_secret_whether_or_not_it_is_known() {
         learn("straddles-the-cut");
         for word in ["straddles-the-cut", "straddles-unknown"] {
-            assert!(!presentable(&format!("{}{word}", "x".repeat(3990))).contains("straddles"));
+            assert!(!presentable(&format!("{0}{word}{0}", "x".repeat(3990))).contains("straddles"));
         }
     }
 }

@@ -10,6 +10,7 @@ use super::{STAND_IN_NOTICE, seconds};
 use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
 use crate::record::{Attempt, Entry, Event, Fold, Results};
+use crate::redact::presentable;
 use crate::text::printable;
 
 /// Prints a line. A closed pipe or terminal must not stop the undo, so errors are ignored.
@@ -92,6 +93,7 @@ impl Console {
     }
 
     fn progress(&mut self, case: &str, text: &str) {
+        let text = presentable(text);
         let text = text.lines().next().unwrap_or_default();
         let Some(live) = &self.live else { return say(&format!("      {case}: {text}")) };
         let bar = self.bars.entry(case.to_owned()).or_insert_with(|| {
@@ -105,6 +107,7 @@ impl Console {
     }
 
     fn print(&self, text: &str) {
+        let text = &presentable(text);
         match &self.live {
             Some(live) => live.suspend(|| say(text)),
             None => say(text),
@@ -130,17 +133,22 @@ pub fn finding_line(finding: &Finding) -> String {
     format!("{label}: {}: {}: {}", finding.operator, finding.rule, finding.message)
 }
 
+/// Whether the lab is as it was, and what is not.
 pub fn lab_state(results: &Results) -> String {
+    let differences = results.left_changed.iter().map(|left| format!("  {}: {}", left.object, left.how));
+    let heading = (!results.left_changed.is_empty()).then(|| "These are not as they were:".to_owned());
+    [state_of_the_undo(results)].into_iter().chain(heading).chain(differences).collect::<Vec<_>>().join("\n")
+}
+
+fn state_of_the_undo(results: &Results) -> String {
     if results.lab_clean {
+        let state = if results.left_changed.is_empty() { "The lab is given back" } else { "Nothing is left to undo" };
         return match (&results.route, results.finished, &results.upgrade) {
             (None, ..) => "The lab was not reached, and nothing was changed.".into(),
             (_, false, _) => "The run did not finish. No change was pending where its record ends.".into(),
-            (.., Some(upgrade)) => format!(
-                "The lab is given back, {} {}.",
-                if upgrade.completed { "upgraded to" } else { "but its upgrade is unfinished, to" },
-                upgrade.version
-            ),
-            _ if results.touched => "The lab is given back.".into(),
+            (.., Some(upgrade)) if upgrade.completed => format!("{state}, upgraded to {}.", upgrade.version),
+            (.., Some(upgrade)) => format!("{state}, but its upgrade is unfinished, to {}.", upgrade.version),
+            _ if results.touched => format!("{state}."),
             _ => "This run changed nothing on the lab.".into(),
         };
     }

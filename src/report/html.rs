@@ -49,7 +49,7 @@ fn badge(verdict: Verdict, text: &str) -> Markup {
 fn banners(results: &Results) -> Markup {
     let tone = if !results.lab_clean {
         "failed"
-    } else if results.finished && results.route.is_some() {
+    } else if results.is_as_it_was() && results.route.is_some() {
         "passed"
     } else {
         "blocked"
@@ -186,7 +186,7 @@ pub fn render_merged(runs: &[Results]) -> String {
     let matrix = Matrix::of(runs);
     let body = html! {
         h1 { (matrix.rows.len()) " cases in " (runs.len()) " runs" }
-        @for run in runs.iter().filter(|run| !run.lab_clean || !run.finished) { .banner.failed { (column_name(run)) ": " (lab_state(run)) } }
+        @for run in runs.iter().filter(|run| !run.is_as_it_was()) { .banner.failed { (column_name(run)) ": " (lab_state(run)) } }
         @if runs.iter().any(|run| run.stand_ins) { .banner.warning { "The columns marked (stand-ins) say nothing about OpenShift." } }
         table {
             tr { th { "Case" } @for column in &matrix.columns { th { (column) } } }
