@@ -9,6 +9,7 @@ use crate::case::PatchBody;
 use crate::cluster::{ApiError, Call, Cluster, ObjectId, Resource, Target, version_of};
 use crate::journal::{CREATED_BY, Journal, Owner, Patience, Pending, Undo, undo_all};
 use crate::object::revert::{covers, difference, is_applied, narrow};
+use crate::object::settings::content;
 use crate::object::{is_terminating, items_at, text_at, uid};
 use crate::text::random_token;
 
@@ -162,7 +163,7 @@ impl Changes {
 
     async fn ensure_undo_is_allowed(&self, verb: &str, target: &Target) -> Result<()> {
         ensure!(
-            self.journal.cluster.may(verb, target).await?,
+            self.journal.cluster.permission(verb, target).await?.is_some(),
             "permission denied: the undo would have to {verb} {}, so the change was not made",
             target.objects
         );
@@ -292,7 +293,7 @@ impl Changes {
                 if let Some(generation) = after.pointer_mut("/metadata/generation") {
                     *generation = before["metadata"]["generation"].clone();
                 }
-                return Ok(narrow(&before, &after));
+                return Ok(narrow(&content(&before), &content(&after)));
             }
         }
         bail!("it changes too often to tell what the patch would do")

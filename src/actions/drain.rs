@@ -53,7 +53,8 @@ impl Changes {
 
     async fn pods_to_evict(&self, node: &Value) -> Result<Vec<Value>> {
         let call = Call::get("/api/v1/pods").query("fieldSelector", &format!("spec.nodeName={}", name(node)));
-        let (pods, _) = self.cluster().api.list(&Resource::new("v1", "Pod", "pods", true), call).await?;
+        let (pods, _) =
+            self.cluster().api.list(&Resource::new("v1", "Pod", "pods", true), call, std::sync::Arc::new(Some)).await?;
         Ok(pods.into_iter().filter(has_to_go).collect())
     }
 

@@ -5,17 +5,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use http::header::{HeaderValue, USER_AGENT};
 use http::{Method, Request};
 use kube::client::Body;
 use kube::{Client, Config};
 use parking_lot::Mutex;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::resource::{Resource, Target};
+use super::call::Call;
 use crate::labs::LabHost;
+use crate::object::managers::OURS;
 use crate::object::{items_at, text_at};
 use crate::redact;
 use crate::text::span;
@@ -50,9 +53,24 @@ impl ApiError {
         }
     }
 
+    /// Whether a write that ended this way may have been made, or may yet be.
+    pub fn may_have_landed(&self) -> bool {
+        self.is_transient() && self.code() != Some(429)
+    }
+
     /// Whether the object is missing, as opposed to its whole type.
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Status { code: 404, names_an_object: true, .. })
+    }
+
+    /// Whether someone else wrote first.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Whether the server finds the object itself unacceptable.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.code(), Some(400 | 422))
     }
 
     pub fn of_status(code: u16, body: &Value) -> Self {
@@ -65,79 +83,6 @@ impl ApiError {
 }
 
 #[derive(Clone)]
-pub struct Call {
-    method: Method,
-    path: String,
-    header: (&'static str, &'static str),
-    body: Vec<u8>,
-    timeout: Duration,
-}
-
-impl Call {
-    pub fn get(path: impl Into<String>) -> Self {
-        Self {
-            method: Method::GET,
-            path: path.into(),
-            header: ("Accept", "application/json, */*"),
-            body: Vec::new(),
-            timeout: Duration::from_secs(15),
-        }
-    }
-
-    /// Admission webhooks may take 30 s.
-    fn write(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
-        Self {
-            method,
-            path,
-            header: ("Content-Type", content_type),
-            body: body.to_string().into_bytes(),
-            timeout: Duration::from_secs(35),
-        }
-    }
-
-    pub fn post(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::POST, path.into(), "application/json", body)
-    }
-
-    pub fn delete(path: impl Into<String>, uid: Option<&str>) -> Self {
-        // Foreground deletion makes the baremetal operator sync a terminating object again.
-        let options = serde_json::json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
-        Self::write(Method::DELETE, path.into(), "application/json", &options)
-    }
-
-    /// A kubelet's removal of a pod that has stopped.
-    pub fn delete_now(path: impl Into<String>, uid: &str) -> Self {
-        let options = serde_json::json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-        Self::write(Method::DELETE, path.into(), "application/json", &options)
-    }
-
-    pub fn merge(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::PATCH, path.into(), "application/merge-patch+json", body)
-    }
-
-    pub fn json_patch(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::PATCH, path.into(), "application/json-patch+json", body)
-    }
-
-    #[must_use]
-    pub fn query(mut self, name: &str, value: &str) -> Self {
-        let separator = if self.path.contains('?') { '&' } else { '?' };
-        self.path = format!("{}{separator}{name}={}", self.path, utf8_percent_encode(value, NON_ALPHANUMERIC));
-        self
-    }
-
-    #[must_use]
-    pub fn accept(self, media_types: &'static str) -> Self {
-        Self { header: ("Accept", media_types), ..self }
-    }
-
-    #[must_use]
-    pub fn within(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
-    }
-}
-
-#[derive(Clone)]
 pub struct Api {
     inner: Arc<Inner>,
     pub outage_wait: Duration,
@@ -145,7 +90,8 @@ pub struct Api {
 
 struct Inner {
     config: Config,
-    client: Mutex<Client>,
+    /// Building one runs the kubeconfig's credential plugin, which may hang, so it is done on another thread.
+    client: Mutex<Shared<BoxFuture<'static, Client>>>,
     /// Connections live on the runtime that opened the API, because each library test has a short-lived one.
     runtime: Handle,
     lab_host: Option<Arc<LabHost>>,
@@ -159,15 +105,27 @@ struct Awaited<'a>(&'a Inner, CancellationToken);
 impl Drop for Awaited<'_> {
     fn drop(&mut self) {
         if !self.1.is_cancelled() {
-            self.0.abandoned.lock().push(self.1.clone());
+            let mut abandoned = self.0.abandoned.lock();
+            abandoned.retain(|write| !write.is_cancelled());
+            abandoned.push(self.1.clone());
         }
     }
 }
 
 impl Api {
-    pub fn new(config: Config, lab_host: Option<Arc<LabHost>>, outage_wait: Duration) -> anyhow::Result<Self> {
+    /// Its writes are recorded under this program's name, unless `config` gives a `User-Agent`.
+    pub async fn new(
+        mut config: Config,
+        lab_host: Option<Arc<LabHost>>,
+        outage_wait: Duration,
+    ) -> anyhow::Result<Self> {
         crate::labs::http::choose_tls_provider();
-        let client = Mutex::new(Client::try_from(config.clone())?);
+        if !config.headers.iter().any(|(name, _)| name == USER_AGENT) {
+            config.headers.push((USER_AGENT, HeaderValue::from_static(OURS)));
+        }
+        let first = config.clone();
+        let client = tokio::task::spawn_blocking(|| Client::try_from(first)).await??;
+        let client = Mutex::new(std::future::ready(client).boxed().shared());
         Ok(Self {
             inner: Arc::new(Inner {
                 config,
@@ -197,7 +155,7 @@ impl Api {
             names_an_object: false,
         })?;
         let client = self.inner.client.lock().clone();
-        let response = self.in_time(call.timeout, client.send(request)).await?;
+        let response = self.in_time(call.timeout, async { client.await.send(request).await }).await?;
         let status = response.status().as_u16();
         tracing::debug!("{} {} -> {status}", call.method, call.path);
         if response.status().is_success() {
@@ -232,9 +190,12 @@ impl Api {
 
     /// Where one connection has died without a sound, the idle ones have too.
     pub fn forget_connections(&self) {
-        if let Ok(client) = Client::try_from(self.inner.config.clone()) {
-            *self.inner.client.lock() = client;
-        }
+        let mut client = self.inner.client.lock();
+        // One that is still being built has no connection yet.
+        let Some(old) = client.clone().now_or_never() else { return };
+        let config = self.inner.config.clone();
+        let building = self.inner.runtime.spawn_blocking(|| Client::try_from(config).ok());
+        *client = building.map(|new| new.ok().flatten().unwrap_or(old)).boxed().shared();
     }
 
     pub async fn bytes(&self, call: Call) -> Result<Vec<u8>, ApiError> {
@@ -250,9 +211,9 @@ impl Api {
 
     /// One attempt.
     pub async fn once(&self, call: Call) -> Result<Value, ApiError> {
-        let mut reply = serde_json::from_slice(&self.bytes(call).await?)
+        let reply = serde_json::from_slice(&self.bytes(call).await?)
             .map_err(|_| ApiError::Unreachable("its reply is not JSON".into()))?;
-        take_in(&mut reply);
+        learn_from(&reply);
         Ok(reply)
     }
 
@@ -283,6 +244,12 @@ impl Api {
         Self { inner: self.inner.clone(), outage_wait: Duration::ZERO }
     }
 
+    /// The same API, for a sweep over many types of which some may be broken for good.
+    #[must_use]
+    pub fn briefly_patient(&self) -> Self {
+        Self { inner: self.inner.clone(), outage_wait: self.outage_wait.min(Duration::from_secs(2)) }
+    }
+
     pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
         match self.patiently(Call::get(path)).await {
             Err(error) if error.is_not_found() => Ok(None),
@@ -290,37 +257,24 @@ impl Api {
         }
     }
 
-    /// The objects of a collection, and the resourceVersion to watch from.
-    pub async fn list(&self, resource: &Resource, call: Call) -> Result<(Vec<Value>, String), ApiError> {
-        let (mut objects, mut next) = (Vec::new(), String::new());
-        loop {
-            let mut page = self.patiently(call.clone().query("limit", "250").query("continue", &next)).await?;
-            for mut object in
-                page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
-            {
-                if let Some(fields) = object.as_object_mut() {
-                    fields.extend([
-                        ("apiVersion".to_owned(), resource.api_version().into()),
-                        ("kind".to_owned(), resource.kind.as_str().into()),
-                    ]);
-                    take_in(&mut object);
-                    objects.push(object);
+    /// Creates an object. If the reply is lost, the request is given `lands_within` to show before another is sent:
+    /// nothing can keep a late one from landing once the object has been deleted again.
+    pub async fn create(&self, call: Call, path: &str, lands_within: Duration) -> Result<Value, ApiError> {
+        let attempt = || async {
+            let sent = Instant::now();
+            let error = match self.once(call.clone()).await {
+                Err(error) if error.may_have_landed() => error,
+                outcome => return outcome,
+            };
+            loop {
+                match self.get(path).await? {
+                    Some(object) => return Ok(object),
+                    None if sent.elapsed() >= lands_within => return Err(error),
+                    None => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
             }
-            next = text_at(&page, "/metadata/continue").to_owned();
-            if next.is_empty() {
-                return Ok((objects, text_at(&page, "/metadata/resourceVersion").to_owned()));
-            }
-        }
-    }
-
-    /// A fresh read.
-    pub async fn read(&self, target: &Target) -> Result<Vec<Value>, ApiError> {
-        if let Some(id) = target.named() {
-            return Ok(self.get(&id.path()).await?.into_iter().collect());
-        }
-        let selector = target.objects.selector.as_ref().map_or("", |selector| &selector.text);
-        Ok(self.list(&target.resource, Call::get(target.collection_path()).query("labelSelector", selector)).await?.0)
+        };
+        self.through_outage(attempt).await
     }
 
     /// Waits for the writes that cancelled work has left under way, so that none lands after its undo.
@@ -330,12 +284,9 @@ impl Api {
     }
 }
 
-/// Drops what no case looks at, and learns a Secret's values before anything can print them.
-pub fn take_in(object: &mut Value) {
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("managedFields");
-    }
-    if object["kind"] == "Secret" && object["type"] != JOURNAL_TYPE {
-        redact::learn_secret(object);
+/// Learns the secrets in an object before anything can print them.
+pub(super) fn learn_from(object: &Value) {
+    if object["type"] != JOURNAL_TYPE {
+        redact::learn_object(object);
     }
 }

@@ -1,5 +1,6 @@
 //! A cluster that has answered.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,13 +8,16 @@ use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, Call};
+use super::api::{Api, ApiError};
+use super::call::Call;
 use super::discovery::Discovery;
 use super::recorder::Recorder;
-use super::resource::Target;
-use crate::case::{Facts, Objects};
+use super::resource::{ObjectId, Resource, Target};
+use crate::case::{Facts, OPERATORS, Objects, Scope};
 use crate::labs::Access;
-use crate::object::text_at;
+use crate::object::kinds::qualified;
+use crate::object::managers::status_writers;
+use crate::object::{owners, text_at};
 use crate::record::Log;
 
 pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
@@ -34,13 +38,12 @@ pub struct Cluster {
 impl Cluster {
     pub async fn connect(access: Access, log: Log, outage_wait: Duration) -> Result<Arc<Self>> {
         let api = Api::new(access.config.clone(), access.host.clone(), outage_wait)
+            .await
             .context("cannot use the kubeconfig's credentials")?;
         let (recorder, facts) = (Recorder::new(api.clone(), log.clone()), Mutex::new(Ok(Facts::default())));
         let cluster = Self { access, api, recorder, log, discovery: Discovery::default(), facts };
         // A lab that is down from the start is reported at once; only a run under way waits out an outage.
-        let mut first_contact = cluster.api.clone();
-        first_contact.outage_wait = outage_wait.min(Duration::from_secs(2));
-        cluster.discovery.refresh(&first_contact).await.map_err(|error| {
+        cluster.discovery.refresh(&cluster.api.briefly_patient()).await.map_err(|error| {
             let hint = if matches!(error.code(), Some(401 | 403)) {
                 "the kubeconfig's credentials are wrong or have expired, on "
             } else {
@@ -129,8 +132,61 @@ impl Cluster {
         }
     }
 
-    /// Whether the user may do `verb` to the objects of `target`.
-    pub async fn may(&self, verb: &str, target: &Target) -> Result<bool> {
+    /// Each type whose objects are stored and can be owned, as the cluster has them now.
+    pub async fn stored_types(&self) -> Result<Vec<Resource>, ApiError> {
+        self.discovery.refresh(&self.api).await?;
+        Ok(self.discovery.stored_types())
+    }
+
+    /// The version in which the cluster serves a type now. `None` once the type is gone for good.
+    pub async fn served(&self, resource: &Resource) -> Result<Option<Resource>, ApiError> {
+        let api = self.api.impatient();
+        self.discovery.refresh(&api).await?;
+        if let Some(served) = self.discovery.preferred(resource) {
+            return Ok(Some(served));
+        }
+        // A type is also missing while the server starts, and while the server that adds it is away.
+        let Resource { group, version, .. } = resource;
+        let find = async |path: String| match api.get(&path).await {
+            Err(error) if error.code() == Some(403) => Ok(Value::Null),
+            found => found.map(Option::unwrap_or_default),
+        };
+        let definition = find(resource.definition_path()).await?;
+        let service = find(format!("/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}")).await?;
+        if definition.is_null() && service["spec"]["service"].is_null() {
+            return Ok(None);
+        }
+        Err(ApiError::Unreachable(format!("it does not serve {} at the moment", resource.name())))
+    }
+
+    /// The owners of `object` that exist now, whatever their UID.
+    pub async fn living_owners(&self, object: &Value) -> Result<Vec<(ObjectId, Value)>> {
+        let mut living = Vec::new();
+        for owner in owners(object) {
+            let group = text_at(owner, "/apiVersion").split_once('/').map(|(group, _)| group);
+            let kind = qualified(text_at(owner, "/kind"), group.unwrap_or_default());
+            let scope = Scope::Namespace(text_at(object, "/metadata/namespace").to_owned());
+            let objects = Objects { scope, ..Objects::named(&kind, text_at(owner, "/name")) };
+            if let Some(id) = self.find_target(&objects).await?.and_then(|target| target.named())
+                && let Some(found) = self.api.get(&id.path()).await?
+            {
+                living.push((id, found));
+            }
+        }
+        Ok(living)
+    }
+
+    /// The field managers that are known to be operators, because they write a ClusterOperator's status.
+    pub async fn operator_managers(&self) -> Result<BTreeSet<String>> {
+        let Some(target) = self.known_target(&Objects::all(OPERATORS))? else { return Ok(BTreeSet::new()) };
+        match self.api.read_as(&target, Arc::new(|operator| Some(status_writers(&operator)))).await {
+            Err(error) if error.code() == Some(403) => Ok(BTreeSet::new()),
+            writers => Ok(writers?.into_iter().flatten().collect()),
+        }
+    }
+
+    /// Why the user may do `verb` to the objects of `target`, in the authorizer's words. `None` if they may not.
+    pub async fn permission(&self, verb: &str, target: &Target) -> Result<Option<String>> {
         let (resource, name) =
             (&target.resource, target.objects.name.as_ref().filter(|_| !["list", "watch", "create"].contains(&verb)));
         let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": target.namespace, "name": name});
@@ -138,7 +194,8 @@ impl Cluster {
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
             &json!({"spec": {"resourceAttributes": attributes}}),
         );
-        Ok(self.api.patiently(review).await?["status"]["allowed"] == true)
+        let review = self.api.patiently(review).await?;
+        Ok((review["status"]["allowed"] == true).then(|| text_at(&review, "/status/reason").to_owned()))
     }
 
     /// Waits until `decide` has an answer for the objects. For actions only: it ignores blind spans, so no verdict may rest on it.

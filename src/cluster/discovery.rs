@@ -1,11 +1,14 @@
 //! What `co`, `ds` or `configs.samples` mean on this cluster.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::api::{Api, ApiError, Call};
+use super::api::{Api, ApiError};
+use super::call::Call;
 use super::resource::Resource;
 use crate::object::{items_at, text_at};
 use crate::text::suggestion;
@@ -17,6 +20,7 @@ struct Entry {
     /// Its plural, singular, kind and short names.
     names: Vec<String>,
     can_watch: bool,
+    can_delete: bool,
 }
 
 #[derive(Default)]
@@ -97,6 +101,24 @@ impl Discovery {
         }
     }
 
+    /// The type of `resource`, in the version that the cluster prefers.
+    pub fn preferred(&self, resource: &Resource) -> Option<Resource> {
+        let catalogue = self.0.lock();
+        let mut served = catalogue.entries.iter().map(|entry| &entry.resource);
+        served.find(|served| served.is(&resource.group, &resource.plural)).cloned()
+    }
+
+    /// Each type whose objects are stored and can be owned, once. Events are a log, and are left out.
+    pub fn stored_types(&self) -> Vec<Resource> {
+        let catalogue = self.0.lock();
+        let is_an_alias =
+            |resource: &Resource| ["extensions", "project.openshift.io"].contains(&resource.group.as_str());
+        let stored = catalogue.entries.iter().filter(|entry| entry.can_watch && entry.can_delete);
+        let types = stored.map(|entry| &entry.resource).filter(|one| !is_an_alias(one) && one.plural != "events");
+        let mut seen = HashSet::new();
+        types.filter(|resource| seen.insert(resource.name())).cloned().collect()
+    }
+
     /// Words to add where `written` is not known.
     pub fn hint(&self, written: &str) -> String {
         let catalogue = self.0.lock();
@@ -141,6 +163,7 @@ impl Catalogue {
                 .map(str::to_lowercase)
                 .collect(),
             can_watch: items_at(entry, "/verbs").iter().any(|verb| verb == "watch"),
+            can_delete: items_at(entry, "/verbs").iter().any(|verb| verb == "delete"),
         });
     }
 }

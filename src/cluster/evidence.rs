@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::api::Call;
+use super::call::Call;
 use super::connection::Cluster;
 use super::resource::Target;
 use crate::case::{OPERATORS, Objects, Scope};

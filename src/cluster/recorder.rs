@@ -9,7 +9,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::api::Api;
 use super::resource::Target;
-use super::watch::{Sighting, Subscriber, Watch};
+use super::watch::{Sighting, Subscriber, Watch, watch_key};
 use crate::judge::{SourceId, World};
 use crate::record::Log;
 
@@ -21,7 +21,7 @@ struct Running {
 
 #[derive(Default)]
 struct Watches {
-    by_path: HashMap<String, Weak<Running>>,
+    by_key: HashMap<String, Weak<Running>>,
     started: usize,
 }
 
@@ -51,7 +51,7 @@ impl Recorder {
 
     async fn running(&self, target: &Target) -> Result<Arc<Running>> {
         let mut watches = self.watches.lock().await;
-        if let Some(running) = watches.by_path.get(&target.collection_path()).and_then(Weak::upgrade) {
+        if let Some(running) = watches.by_key.get(&watch_key(target)).and_then(Weak::upgrade) {
             return Ok(running);
         }
         watches.started += 1;
@@ -61,7 +61,7 @@ impl Recorder {
             self.api.runtime().spawn(async move { Watch::start(id, &api, &log, &owned).await }).await??;
         self.api.runtime().spawn(stop.clone().run_until_cancelled_owned(watch.clone().follow(stream)));
         let running = Arc::new(Running { watch, _following: stop.drop_guard() });
-        watches.by_path.insert(target.collection_path(), Arc::downgrade(&running));
+        watches.by_key.insert(watch_key(target), Arc::downgrade(&running));
         Ok(running)
     }
 }
@@ -85,12 +85,12 @@ impl Feed {
         let running = self.recorder.running(target).await?;
         let watch = running.watch.clone();
         self.worlds.insert(watch.id, watch.subscribe(self.subscriber.clone()));
-        self.sources.insert(target.collection_path(), running);
+        self.sources.insert(watch_key(target), running);
         Ok(watch)
     }
 
     pub fn watch(&self, target: &Target) -> Option<Arc<Watch>> {
-        self.sources.get(&target.collection_path()).map(|running| running.watch.clone())
+        self.sources.get(&watch_key(target)).map(|running| running.watch.clone())
     }
 
     pub fn world(&self, source: SourceId) -> Option<&World> {

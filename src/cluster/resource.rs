@@ -2,13 +2,19 @@
 
 use std::fmt;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::case::{Objects, Scope};
+use super::call::Call;
+use crate::case::{Objects, Scope, name_as_word};
 use crate::judge::Key;
+use crate::object::kinds::qualified;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A role's name may hold `#`, `?` or a space, and must not leave its part of the URL.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     pub group: String,
     pub version: String,
@@ -23,21 +29,42 @@ impl Resource {
         Self { group: group.into(), version: version.into(), kind: kind.into(), plural: plural.into(), namespaced }
     }
 
+    /// The type Secret.
+    pub fn secrets() -> Self {
+        Self::new("v1", "Secret", "secrets", true)
+    }
+
+    /// The type Pod.
+    pub fn pods() -> Self {
+        Self::new("v1", "Pod", "pods", true)
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }
 
     /// `deployments.apps`: the name that no other type has.
     pub fn name(&self) -> String {
-        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+        qualified(&self.plural, &self.group)
+    }
+
+    /// `Deployment.apps`.
+    pub fn qualified_kind(&self) -> String {
+        qualified(&self.kind, &self.group)
     }
 
     pub fn is(&self, group: &str, plural: &str) -> bool {
         self.group == group && self.plural == plural
     }
 
+    /// Where the type's CRD is, if it has one.
+    pub fn definition_path(&self) -> String {
+        format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", self.name())
+    }
+
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
-        let namespace = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let segment = |namespace| format!("/namespaces/{}", utf8_percent_encode(namespace, RESERVED));
+        let namespace = namespace.map(segment).unwrap_or_default();
         format!(
             "/{}/{}{namespace}/{}",
             if self.group.is_empty() { "api" } else { "apis" },
@@ -69,6 +96,23 @@ impl Target {
 
     pub fn collection_path(&self) -> String {
         self.resource.collection_path(self.namespace.as_deref())
+    }
+
+    /// Every object of a type in `namespace`, or else anywhere.
+    pub fn all(resource: &Resource, namespace: Option<&str>) -> Self {
+        let scope = namespace.map_or(Scope::AllNamespaces, |namespace| Scope::Namespace(namespace.to_owned()));
+        let scope = if resource.namespaced { scope } else { Scope::Unstated };
+        Self::new(resource.clone(), &Objects { scope, ..Objects::all(&resource.name()) })
+    }
+
+    pub(super) fn list_call(&self) -> Call {
+        let selector = self.objects.selector.as_ref().map_or("", |selector| &selector.text);
+        Call::get(self.collection_path()).query("labelSelector", selector)
+    }
+
+    /// Whether these are Secrets.
+    pub fn are_secrets(&self) -> bool {
+        self.resource.is("", "secrets")
     }
 
     /// The one object, if it is named.
@@ -130,12 +174,25 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
+    /// The one ClusterVersion.
+    pub fn cluster_version() -> Self {
+        let resource = Resource::new("config.openshift.io/v1", "ClusterVersion", "clusterversions", false);
+        Self { resource, namespace: None, name: "version".into() }
+    }
+
     pub fn collection_path(&self) -> String {
         self.resource.collection_path(self.namespace.as_deref())
     }
 
     pub fn path(&self) -> String {
-        format!("{}/{}", self.collection_path(), self.name)
+        format!("{}/{}", self.collection_path(), utf8_percent_encode(&self.name, RESERVED))
+    }
+
+    /// The target that names this object alone.
+    pub fn target(&self) -> Target {
+        let mut target = Target::all(&self.resource, self.namespace.as_deref());
+        target.objects.name = Some(self.name.clone());
+        target
     }
 
     pub fn patch_path(&self, of_status: bool) -> String {
@@ -154,7 +211,7 @@ impl PartialEq for ObjectId {
 
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.resource.name(), self.name)?;
+        write!(f, "{}/{}", self.resource.name(), name_as_word(&self.name))?;
         self.namespace.iter().try_for_each(|namespace| write!(f, " -n {namespace}"))
     }
 }

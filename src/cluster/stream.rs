@@ -7,7 +7,8 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
 
-use super::api::{Api, ApiError, Call};
+use super::api::{Api, ApiError};
+use super::call::Call;
 use crate::judge::Tick;
 use crate::object::text_at;
 use crate::record::Log;

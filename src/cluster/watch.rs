@@ -12,11 +12,14 @@ use serde_json::Value;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-use super::api::{Api, ApiError, Call, take_in};
+use super::api::{Api, ApiError, learn_from};
+use super::call::Call;
+use super::listing::{Reduce, as_cases_see_it};
 use super::resource::{Resource, Target};
 use super::stream::{Ending, Stream, version_of};
 use crate::case::Objects;
 use crate::judge::{Change, Key, Moment, SourceId, Status, Tick, World};
+use crate::object::settings::remove;
 use crate::object::{name, uid};
 use crate::record::{Event, Log};
 use crate::text::span;
@@ -60,11 +63,31 @@ pub struct Watch {
     pub id: SourceId,
     resource: Resource,
     path: String,
+    /// Cuts each object down to what its readers need.
+    reduce: Reduce<Value>,
     api: Api,
     log: Log,
     shared: Mutex<Shared>,
     progress: watch::Sender<Progress>,
     suspected: Notify,
+}
+
+/// What tells one watch from another. Secrets have one for each selection, which holds no values but those selected.
+pub fn watch_key(target: &Target) -> String {
+    let selection = if target.are_secrets() { target.objects.to_string() } else { String::new() };
+    target.collection_path() + &selection
+}
+
+fn reducer_for(target: &Target) -> Reduce<Value> {
+    let selection = target.are_secrets().then(|| target.objects.clone());
+    Arc::new(move |object| {
+        let mut object = as_cases_see_it(object);
+        if selection.as_ref().is_some_and(|selection| !selection.selects(&object)) {
+            remove(&mut object, "", &["data"]);
+            remove(&mut object, "/metadata", &["annotations"]);
+        }
+        Some(object)
+    })
 }
 
 impl Watch {
@@ -75,6 +98,7 @@ impl Watch {
             id,
             resource,
             path,
+            reduce: reducer_for(target),
             api: api.impatient(),
             log: log.clone(),
             shared: Mutex::default(),
@@ -162,7 +186,7 @@ impl Watch {
     /// `blind` says why, if this is not the first list.
     async fn list_and_open(&self, blind: Option<&str>) -> Result<Stream, ApiError> {
         let asked = self.log.now();
-        let (objects, version) = self.api.list(&self.resource, Call::get(&self.path)).await?;
+        let (objects, version) = self.api.list(&self.resource, Call::get(&self.path), self.reduce.clone()).await?;
         let version = version.parse().map_err(|_| ApiError::Status {
             code: 501,
             message: "this type has no resourceVersion to watch from".into(),
@@ -199,15 +223,15 @@ impl Watch {
 
     async fn read(&self, stream: &mut Stream) -> Ending {
         loop {
-            let (verb, mut object) = match stream.next(&self.log).await {
+            let (verb, object) = match stream.next(&self.log).await {
                 Ok(Some(event)) => event,
                 Ok(None) => return Ending::Clean,
                 Err(ending) => return ending,
             };
             let version = version_of(&object).unwrap_or_default();
             let heard = if version <= stream.replays_until { self.progress.borrow().heard } else { stream.arrived };
-            if verb != "bookmark" {
-                take_in(&mut object);
+            learn_from(&object);
+            if let Some(object) = (self.reduce)(object).filter(|_| verb != "bookmark") {
                 self.record(&verb, object, Moment { earliest: heard, latest: stream.arrived });
             }
             self.progress

@@ -148,7 +148,7 @@ impl Journal {
         let call = Call::get(SECRETS).query("fieldSelector", &format!("type={JOURNAL_TYPE}"));
         let (secrets, _) = cluster
             .api
-            .list(&Resource::new("v1", "Secret", "secrets", true), call)
+            .list(&Resource::new("v1", "Secret", "secrets", true), call, Arc::new(Some))
             .await
             .context("cannot read the undo journal")?;
         let mut stored: BTreeMap<_, _> = secrets

@@ -112,7 +112,7 @@ async fn permissions(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>>
     }
     let mut denied = Vec::new();
     for (what, (verb, target, case)) in &needed {
-        if !cluster.may(verb, target).await? {
+        if cluster.permission(verb, target).await?.is_none() {
             denied.push((Exit::Blocked, format!("may not {what}, which {case} needs")));
         }
     }

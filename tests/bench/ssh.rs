@@ -49,7 +49,8 @@ pub fn tunnel() {
     ];
     let apis = labs.map(|lab| {
         cluster.runtime.block_on(async {
-            Access::open(&lab).await.and_then(|access| Api::new(access.config, access.host, Duration::ZERO)).unwrap()
+            let access = Access::open(&lab).await.unwrap();
+            Api::new(access.config, access.host, Duration::ZERO).await.unwrap()
         })
     });
     for (measure, path, rounds) in [
