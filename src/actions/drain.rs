@@ -1,12 +1,12 @@
 //! Cordons nodes and evicts their pods, as `oc adm drain` does.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::changes::Changes;
-use crate::case::PatchBody;
 use crate::cluster::{Call, Resource, Target};
 use crate::object::{items_at, name, text_at, uid};
 use crate::text::span;
@@ -30,32 +30,36 @@ fn label(pod: &Value) -> String {
 }
 
 impl Changes {
+    /// Cordons each of `nodes` in turn, and waits up to `limit` for its pods to go.
     pub async fn drain(&mut self, nodes: &Target, limit: Duration) -> Result<()> {
         for node in self.subjects(nodes).await? {
-            self.check_may_go_down(&node, false).await?;
-            let pods = self.pods_to_evict(&node).await?;
-            // OpenShift's own bare pods, such as the guards of static pods, are made again by their operators.
-            let is_lost = |pod: &&Value| {
-                controller_kind(pod).is_none()
-                    && !text_at(pod, "/metadata/namespace").starts_with("openshift-")
-                    && !self.has_created(pod)
-            };
-            if let Some(pod) = pods.iter().find(is_lost) {
-                bail!("draining {} would lose the pod {}, which no controller would replace", name(&node), label(pod));
-            }
-            self.patch_one(&nodes.id_of(&node), &PatchBody::Merge(json!({"spec": {"unschedulable": true}})), false)
-                .await?;
+            let pods = self.check_may_be_drained(&node).await?;
+            self.merge(&nodes.id_of(&node), json!({"spec": {"unschedulable": true}})).await?;
             self.evict(&node, pods, limit).await?;
         }
         self.last_write = None;
         Ok(())
     }
 
+    /// Refuses a node whose pods cannot be spared. Returns those that have to go.
+    pub(super) async fn check_may_be_drained(&self, node: &Value) -> Result<Vec<Value>> {
+        self.check_may_go_down(node, false).await?;
+        let pods = self.pods_to_evict(node).await?;
+        for pod in &pods {
+            // OpenShift's own bare pods, such as the guards of static pods, are made again by their operators.
+            let is_replaced =
+                controller_kind(pod).is_some() || text_at(pod, "/metadata/namespace").starts_with("openshift-");
+            if !is_replaced && !self.is_own(pod).await? {
+                bail!("draining {} would lose the pod {}, which no controller would replace", name(node), label(pod));
+            }
+            self.check_pod(pod).await.with_context(|| format!("cannot drain {}", name(node)))?;
+        }
+        Ok(pods)
+    }
+
     async fn pods_to_evict(&self, node: &Value) -> Result<Vec<Value>> {
         let call = Call::get("/api/v1/pods").query("fieldSelector", &format!("spec.nodeName={}", name(node)));
-        let (pods, _) =
-            self.cluster().api.list(&Resource::new("v1", "Pod", "pods", true), call, std::sync::Arc::new(Some)).await?;
-        Ok(pods.into_iter().filter(has_to_go).collect())
+        Ok(self.cluster().api.list(&Resource::pods(), call, Arc::new(|pod| Some(pod).filter(has_to_go))).await?.0)
     }
 
     /// Evicts `pods`, but not their replacements: one that tolerates the cordon would come back for ever.

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::changes::Changes;
 use super::hosts::{address_of, check_control_plane};
-use crate::case::{Objects, PatchBody, Via};
+use crate::case::{Objects, Via};
 use crate::cluster::{ObjectId, Target};
-use crate::journal::{Patience, Undo, UndoCommand};
+use crate::journal::{HostUp, Patience, Undo};
 use crate::judge::Condition;
-use crate::labs::{Bmc, NodeAddress, PowerState, Unfinished};
+use crate::labs::{Bmc, PowerState, Unfinished};
 use crate::object::{is_control_plane, name, text_at};
 use crate::text::span;
 
@@ -23,30 +23,15 @@ fn boot_id(node: &Value) -> &str {
 }
 
 impl Changes {
-    /// Stores the undo of a command that is about to run.
-    pub async fn store_command_undo(
-        &mut self,
-        node: Option<NodeAddress>,
-        script: String,
-        timeout: Duration,
-    ) -> Result<()> {
-        self.store(Undo::Command(UndoCommand { node, script, timeout_seconds: timeout.as_secs().max(60) })).await
-    }
-
-    /// Drops that undo again, for a command that never started.
-    pub async fn forget_command_undo(&mut self) {
-        self.forget_latest().await;
-    }
-
     pub(super) async fn check_may_go_down(&self, node: &Value, stays_off: bool) -> Result<()> {
         let cluster = self.cluster();
-        let down: Vec<_> = self
-            .pending
-            .iter()
-            .filter_map(
-                |pending| if let Undo::HostUp { node, .. } = &pending.undo { Some(node.as_str()) } else { None },
-            )
-            .collect();
+        let down: Vec<_> =
+            self.pending
+                .iter()
+                .filter_map(|pending| {
+                    if let Undo::HostUp(HostUp { node, .. }) = &pending.undo { Some(node.as_str()) } else { None }
+                })
+                .collect();
         let (nodes, etcd) =
             (cluster.read(&Objects::all("nodes")).await?, cluster.read(&Objects::operator("etcd")).await?);
         check_control_plane(node, &nodes, etcd.first(), &down, stays_off)
@@ -61,6 +46,7 @@ impl Changes {
             // The watch is opened now, because a single-node cluster takes its API down with it.
             let mut feed = cluster.recorder.feed();
             feed.include(nodes).await?;
+            self.streak = None;
             let earlier = self.pending.len();
             match via {
                 Via::Ssh => self.shut_down(&node, None, "reboot").await?,
@@ -128,7 +114,7 @@ impl Changes {
     }
 
     async fn store_host_up(&mut self, node: &Value, bmc: Option<Bmc>) -> Result<()> {
-        self.store(Undo::HostUp { node: name(node).to_owned(), boot_id: boot_id(node).to_owned(), bmc }).await
+        self.store(Undo::HostUp(HostUp { node: name(node).to_owned(), boot_id: boot_id(node).to_owned(), bmc })).await
     }
 
     async fn shut_down(&mut self, node: &Value, bmc: Option<Bmc>, verb: &str) -> Result<()> {
@@ -189,6 +175,6 @@ impl Changes {
     }
 
     async fn annotate(&mut self, id: &ObjectId, key: &str, value: &str) -> Result<()> {
-        self.patch_one(id, &PatchBody::Merge(json!({"metadata": {"annotations": {key: value}}})), false).await
+        self.merge(id, json!({"metadata": {"annotations": {key: value}}})).await
     }
 }

@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::changes::Changes;
+use super::write::{MOST_TRIES, Sent, Write};
 use crate::case::{OPERATORS, Objects, Pace};
-use crate::cluster::{CLUSTER_VERSION, Call, Cluster};
-use crate::journal::Undo;
+use crate::cluster::{Call, Cluster, ObjectId};
+use crate::journal::{Undo, Withdraw};
 use crate::judge::{Condition, Status};
+use crate::object::managers::lost_between;
 use crate::object::text_at;
 use crate::record::Event;
 use crate::text::span;
@@ -25,10 +27,6 @@ pub struct UpgradeRequest {
     pub force: bool,
 }
 
-fn cluster_version() -> Objects {
-    Objects::named("clusterversions.config.openshift.io", "version")
-}
-
 /// The condition by which the version operator refuses a release. Before 4.10 there was only Failing.
 fn refusal(version: &Value) -> Option<Condition> {
     match Condition::find(version, "ReleaseAccepted") {
@@ -37,31 +35,29 @@ fn refusal(version: &Value) -> Option<Condition> {
     }
 }
 
+/// These guards are in `oc`, not in the cluster.
+fn check_may_start(version: &Value, request: &UpgradeRequest) -> Result<()> {
+    let mut conditions = ["Invalid", "Failing", "Progressing"].iter().filter_map(|name| Condition::find(version, name));
+    if let Some(condition) = conditions.find(|condition| condition.status == "True") {
+        bail!("no upgrade is started while ClusterVersion has {condition}");
+    }
+    let image = &request.image;
+    ensure!(text_at(version, "/status/desired/image") != image, "the cluster is at {image} already");
+    ensure!(
+        request.force || image.contains("@sha256:"),
+        "an image named by tag cannot be verified; give its digest, or --upgrade-force"
+    );
+    Ok(())
+}
+
 impl Changes {
     /// Returns once the release is accepted. An error leaves the request to be withdrawn by the undo.
     pub async fn request_upgrade(&mut self, request: &UpgradeRequest, pace: Pace) -> Result<()> {
         let (cluster, image) = (self.cluster(), &request.image);
-        let before = cluster.api.patiently(Call::get(CLUSTER_VERSION)).await.context("cannot read ClusterVersion")?;
-        // These guards are in `oc`, not in the cluster.
-        if let Some(condition) = ["Invalid", "Failing", "Progressing"]
-            .iter()
-            .filter_map(|name| Condition::find(&before, name))
-            .find(|condition| condition.status == "True")
-        {
-            bail!("no upgrade is started while ClusterVersion has {condition}");
-        }
-        ensure!(text_at(&before, "/status/desired/image") != image, "the cluster is at {image} already");
-        ensure!(
-            request.force || image.contains("@sha256:"),
-            "an image named by tag cannot be verified; give its digest, or --upgrade-force"
-        );
-        self.store(Undo::Upgrade { image: image.clone(), before: before["spec"]["desiredUpdate"].clone() }).await?;
-        // The empty fields replace those of an earlier request.
-        let desired = json!({"image": image, "force": request.force, "version": "", "architecture": null});
-        cluster.log.emit(Event::UpgradeStarted { image: image.clone() });
-        cluster.api.patiently(Call::merge(CLUSTER_VERSION, &json!({"spec": {"desiredUpdate": desired}}))).await?;
+        let earlier = self.pending.len();
+        let before = self.ask_for(request).await?;
         let (asked, stale) = (Instant::now(), refusal(&before));
-        let objects = cluster_version();
+        let objects = ObjectId::cluster_version().target().objects;
         let answer = cluster.wait_for(&objects, |versions| {
             let version = versions.first()?;
             if text_at(version, "/status/desired/image") == image {
@@ -81,14 +77,51 @@ impl Changes {
             .unwrap_or_else(late)
             .flatten()
             .inspect_err(|_| cluster.log.emit(Event::UpgradeRefused))?;
-        self.forget_latest().await;
+        self.forget_from(earlier).await;
         Ok(())
+    }
+
+    /// Writes the request. Returns ClusterVersion as it was before.
+    async fn ask_for(&mut self, request: &UpgradeRequest) -> Result<Value> {
+        let cluster = self.cluster();
+        let id = ObjectId::cluster_version();
+        let image = &request.image;
+        // The empty fields replace those of an earlier request.
+        let desired = json!({"image": image, "force": request.force, "version": "", "architecture": null});
+        let patch = json!({"spec": {"desiredUpdate": desired}});
+        let earlier = self.pending.len();
+        let mut is_announced = false;
+        for _ in 0..MOST_TRIES {
+            self.forget_from(earlier).await;
+            let before = cluster.api.patiently(Call::get(id.path())).await.context("cannot read ClusterVersion")?;
+            check_may_start(&before, request)?;
+            let call = Call::merge_unchanged(id.path(), &before, &patch);
+            let after = match cluster.api.patiently(call.clone().dry_run()).await {
+                Err(error) if error.is_conflict() => continue,
+                after => after?,
+            };
+            let owners = lost_between(&before, &after);
+            let undo = Withdraw { image: image.clone(), before: before["spec"]["desiredUpdate"].clone(), owners };
+            self.store(Undo::Upgrade(undo)).await?;
+            if !std::mem::replace(&mut is_announced, true) {
+                cluster.log.emit(Event::UpgradeStarted { image: image.clone() });
+            }
+            let write = Write { id: &id, before: &before, call, is_journaled: true, moves_generation: true };
+            let is_made =
+                |now: Option<&Value>| now.is_some_and(|now| text_at(now, "/spec/desiredUpdate/image") == image);
+            match self.send(write, is_made).await? {
+                Sent::Made(_) | Sent::Seen => return Ok(before),
+                Sent::Refused(error) => return Err(error.into()),
+                Sent::Outdated => {}
+            }
+        }
+        bail!("ClusterVersion changes too often to be written")
     }
 }
 
 /// Follows an accepted upgrade. Returns why it did not complete within `limit`, if it did not.
 pub async fn follow_upgrade(cluster: &Cluster, image: &str, limit: Duration, pace: Pace) -> Result<Option<String>> {
-    let (objects, mut latest) = (cluster_version(), None);
+    let (objects, mut latest) = (ObjectId::cluster_version().target().objects, None);
     let completed = cluster.wait_for(&objects, |versions| {
         let version = latest.insert(versions.first()?.clone());
         let is_done = text_at(version, "/status/history/0/image") == image

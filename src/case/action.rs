@@ -237,9 +237,7 @@ fn parse_manifests(node: &Node) -> Parsed<Vec<(Objects, Value)>> {
                 .ok()
                 .filter(|again| *again == objects)
                 .ok_or_else(|| manifest.error(format!("`{objects}` is not a valid name")))?;
-            if objects.are_secrets() {
-                redact::learn_secret(&value);
-            }
+            redact::learn_object(&value);
             Ok((objects, value))
         })
         .collect::<Parsed<_>>()?;
@@ -263,7 +261,7 @@ impl Patch {
             None => return Err(node.error("a patch needs `merge` or `json`")),
         };
         match &body {
-            _ if !objects.are_secrets() => {}
+            PatchBody::Merge(value) | PatchBody::Json(value) if !objects.are_secrets() => redact::learn_object(value),
             PatchBody::Merge(value) => redact::learn_secret(value),
             PatchBody::Json(_) => {
                 let operations = fields.require("json")?.items().iter();

@@ -243,6 +243,8 @@ impl Meta {
         watches("watches", text);
         /// Objects that the case may change.
         changes("changes", text);
+        /// Objects that its operators will damage. After the undo they are as they were, and new ones are deleted.
+        preserve("preserve", text);
         /// `upgrade`, `reboot`, `destroy`, `ssh` (commands) or `hosts` (drains, power, and commands with an undo).
         uses("uses", text);
         /// The longest that the body may take. The default is 10 minutes.
@@ -271,7 +273,7 @@ impl Meta {
         let fields = node.fields(&[&meta::KEYS[..], &["watches", "changes", "uses", "limit", "outline"]].concat())?;
         let mut meta = CaseMeta::parse(fields, &node.place)?;
         meta.watches.extend(fields.list("watches", Node::parse)?);
-        meta.changes = fields.list("changes", Node::parse)?;
+        meta.changes.extend(fields.list("changes", Node::parse)?);
         let needs = [Need::Upgrade, Need::Reboot, Need::Destroy, Need::Ssh, Need::Hosts];
         meta.needs = fields.list("uses", |node| Need::parse(node, &needs))?.into_iter().collect();
         meta.limit = fields.optional("limit", Node::duration)?.unwrap_or(std::time::Duration::from_secs(600));

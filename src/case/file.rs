@@ -64,7 +64,7 @@ fn parse_case(root: &Node, parameters: &Variables) -> Parsed<TableCase> {
     let fields = root.fields(&KEYS.concat())?;
     let mut meta = CaseMeta::parse(fields, &root.place)?;
     let mut defined: Vec<_> = parameters.texts().map(|(name, _)| name.to_owned()).collect();
-    for key in ["requires", "throughout"] {
+    for key in ["requires", "throughout", "preserve"] {
         fields.optional(key, |node| Variables::check_references(node, &defined))?;
     }
     let mut steps = Vec::new();

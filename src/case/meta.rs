@@ -13,7 +13,7 @@ use super::requires::Requires;
 use super::step::TableStep;
 
 /// The keys that YAML and Rust cases share.
-pub const KEYS: [&str; 14] = [
+pub const KEYS: [&str; 15] = [
     "id",
     "title",
     "description",
@@ -25,6 +25,7 @@ pub const KEYS: [&str; 14] = [
     "needs",
     "requires",
     "disturbs",
+    "preserve",
     "throughout",
     "recovered",
     "recover-within",
@@ -44,6 +45,8 @@ pub struct CaseMeta {
     pub parameters: BTreeMap<String, String>,
     pub requires: Requires,
     pub disturbs: Option<Vec<String>>,
+    /// What its operators will damage, and the undo makes as it was.
+    pub preserve: Vec<Objects>,
     pub throughout: Vec<Expectation>,
     pub recovered: Vec<Expectation>,
     pub recover_within: Duration,
@@ -149,6 +152,7 @@ impl CaseMeta {
                 .map(operators)
                 .transpose()?
                 .map(Vec::from_iter),
+            preserve: fields.list("preserve", Node::parse)?,
             throughout: fields.list("throughout", Expectation::parse_throughout)?,
             recovered: fields.list("recovered", Expectation::parse_read)?,
             recover_within: fields.optional("recover-within", Node::duration)?.unwrap_or(Duration::from_secs(20 * 60)),
@@ -163,6 +167,7 @@ impl CaseMeta {
         let named =
             meta.throughout.iter().chain(&meta.recovered).flat_map(Expectation::watched).chain(meta.requires.objects());
         meta.watches = named.cloned().collect();
+        meta.changes.clone_from(&meta.preserve);
         Ok(meta)
     }
 
@@ -189,6 +194,12 @@ impl CaseMeta {
 
     pub fn disturbed(&self) -> &[String] {
         self.disturbs.as_deref().unwrap_or_default()
+    }
+
+    /// Each object that it looks at, changes or disturbs.
+    pub fn named(&self) -> impl Iterator<Item = Objects> {
+        let operators = self.disturbed().iter().map(|operator| Objects::operator(operator));
+        self.watches.iter().chain(&self.changes).cloned().chain(operators)
     }
 
     /// The id without its parameter, which all rows of a `for-each` share.

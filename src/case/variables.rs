@@ -7,13 +7,14 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::node::{Content, Node, Parsed};
+use crate::redact::redact;
 use crate::text::{shell_word, suggestion};
 
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([a-z][a-z0-9_]*)\}").expect("the pattern is a constant"));
 
 /// Keys whose text is read as `oc` arguments.
-const OBJECT_KEYS: [&str; 8] = ["object", "delete", "drain", "reboot", "power-off", "on", "pick", "exists"];
+const OBJECT_KEYS: [&str; 9] = ["preserve", "object", "delete", "drain", "reboot", "power-off", "on", "pick", "exists"];
 /// Keys whose text is a shell script. The shell gets the values as variables, so that they stay text.
 const SCRIPT_KEYS: [&str; 3] = ["run", "command", "undo"];
 /// Keys whose content may hold a `${…}` that is meant for someone else.
@@ -49,6 +50,12 @@ impl Variables {
             .texts()
             .filter(|(name, _)| script.contains(&format!("${{{name}}}")) || script.contains(&format!("${name}")));
         used.map(|(name, value)| format!("{name}={}; ", shell_word(&value))).chain([script.to_owned()]).collect()
+    }
+
+    /// The values in `script` that are secrets.
+    pub fn secrets_in(&self, script: &str) -> Vec<String> {
+        let values = self.texts().map(|(_, value)| value.into_owned());
+        values.filter(|value| redact(value) != *value && script.contains(&shell_word(value))).collect()
     }
 
     /// A copy of `node` with each known reference filled in.
@@ -88,11 +95,16 @@ impl Variables {
         let mut unfit = None;
         let filled = REFERENCE.replace_all(text, |found: &Captures<'_>| {
             let Some(value) = self.0.get(&found[1]).map(as_text) else { return found[0].to_owned() };
-            let is_one_word = !value.is_empty()
-                && !value.starts_with('-')
-                && !value.contains(|c: char| c.is_whitespace() || "'\"\\#".contains(c));
-            if OBJECT_KEYS.contains(&key) && !is_one_word {
-                unfit = Some(found[0].to_owned());
+            // A name may hold spaces and quotes. Nothing that a value holds may become an option or another word.
+            let is_a_word = !value.is_empty() && !value.starts_with('-');
+            let needs_quotes = value.contains(|c: char| c.is_whitespace() || "'\"\\#".contains(c));
+            if OBJECT_KEYS.contains(&key) {
+                let is_a_name = found.get(0).is_some_and(|place| follows_a_type(&text[..place.start()]));
+                if is_a_word && needs_quotes && is_a_name {
+                    return shell_word(&value);
+                } else if !is_a_word || needs_quotes {
+                    unfit = Some(found[0].to_owned());
+                }
             }
             if key == "matches" { regex::escape(&value) } else { value.into_owned() }
         });
@@ -127,6 +139,11 @@ impl Variables {
             }),
         }
     }
+}
+
+/// Whether what comes after `start` is an object's name.
+fn follows_a_type(start: &str) -> bool {
+    start.ends_with('/') && !start.contains([' ', '\'', '"'])
 }
 
 fn as_text(value: &Node) -> Cow<'_, str> {

@@ -58,15 +58,11 @@ pub enum Command {
         #[command(flatten)]
         run: RunArgs,
     },
-    /// Undo what a killed run left. Safe to repeat
-    #[command(after_help = "Example:\n  operator-e2e restore --lab lab7.yaml")]
-    Restore {
-        /// How long to wait for a lab that a live run holds. A dead run's lock is always waited out
-        #[arg(long, value_name = "D", default_value = "0s", value_parser = parse_duration)]
-        lock_wait: Duration,
-        #[command(flatten)]
-        target: TargetArgs,
-    },
+    /// Undo what a killed run left, and check a recovery that failed. Safe to repeat
+    #[command(
+        after_help = "Examples:\n  operator-e2e restore --lab lab7.yaml\n  operator-e2e restore --lab lab7.yaml --list"
+    )]
+    Restore(Box<RestoreCommand>),
     /// Check the route, credentials, permissions, health, lock and pending undo, changing nothing
     #[command(after_help = "Example:\n  operator-e2e doctor --ssh kni@provisionhost")]
     Doctor {
@@ -134,6 +130,24 @@ pub struct RunCommand {
     pub target: TargetArgs,
     #[command(flatten)]
     pub run: RunArgs,
+}
+
+#[derive(Args)]
+pub struct RestoreCommand {
+    /// Show the pending and kept entries of the journal, and change nothing
+    #[arg(long, group = "errand")]
+    pub list: bool,
+    /// Give the lab the saved values of this entry, whatever it holds now
+    #[arg(long, group = "errand", value_name = "ENTRY")]
+    pub force: Option<String>,
+    /// Drop this entry, with its saved copy
+    #[arg(long, group = "errand", value_name = "ENTRY")]
+    pub discard: Option<String>,
+    /// How long to wait for a lab that a live run holds. A dead run's lock is always waited out
+    #[arg(long, value_name = "D", default_value = "0s", value_parser = parse_duration)]
+    pub lock_wait: Duration,
+    #[command(flatten)]
+    pub target: TargetArgs,
 }
 
 #[derive(Args)]

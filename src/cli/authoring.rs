@@ -66,6 +66,9 @@ fn plan_of(case: &Case, pace: Pace) -> String {
             .chain(meta.disturbed().iter().map(|operator| format!("disturbs {operator}")))
             .map(|line| format!("  {line}")),
     );
+    lines.extend(
+        meta.preserve.iter().map(|objects| format!("  preserves {objects}: made as they were, and new ones deleted")),
+    );
     if case.steps().is_none() {
         lines.extend(meta.changes.iter().map(|objects| format!("  may change {objects}; each change is undone")));
     }

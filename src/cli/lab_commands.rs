@@ -1,8 +1,6 @@
-//! `run`, `restore`, `doctor` and `sandbox`.
+//! `run`, `doctor` and `sandbox`.
 
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::arguments::RunCommand;
@@ -11,7 +9,7 @@ use crate::harness::{Recording, RunArgs, SelectArgs, Signals, StandInArgs, Targe
 use crate::record::{CaseInfo, Event, Exit};
 use crate::redact::presentable;
 use crate::report::STAND_IN_NOTICE;
-use crate::report::console::{Console, lab_state, say, summary};
+use crate::report::console::{Console, say, summary};
 use crate::run::{Stop, conclude_unrun, doctor::examine, run_suite};
 use crate::sandbox::Sandbox;
 
@@ -22,8 +20,7 @@ pub async fn run(command: RunCommand) -> Result<Exit> {
     let (folder, mut signals, interrupt) =
         (artifacts::create(command.run.artifacts)?, Signals::catch()?, CancellationToken::new());
     settings.artifacts.clone_from(&folder);
-    let named = cases.iter().flat_map(|case| case.meta.watches.iter().chain(&case.meta.changes));
-    settings.secrets = named.filter(|objects| objects.are_secrets()).cloned().collect();
+    settings.named = cases.iter().flat_map(|case| case.meta.named()).collect();
     let recording = Recording::start(header, Some(&folder), Some(Console::default()), baseline)?;
     cases.iter().for_each(|case| recording.log.emit(Event::Selected(Box::new(CaseInfo::from(&case.meta)))));
     // A run that is killed outright must not leave an earlier run's reports, or none.
@@ -50,29 +47,6 @@ pub async fn run(command: RunCommand) -> Result<Exit> {
     // A signal can cut a recovery or a repeat short, and leave nothing but passes behind.
     let least = if interrupt.is_cancelled() { Exit::Blocked } else { Exit::Success };
     Ok(results.exit().max(written.map_or_else(|error| complain(&error, Exit::Blocked), |()| least)))
-}
-
-pub async fn restore(target: &TargetArgs, lock_wait: Duration) -> Result<Exit> {
-    ensure!(target.is_given(), "name the lab with --kubeconfig FILE, --ssh HOST or --lab FILE");
-    let (plan, mut signals, interrupt) = (target.plan()?, Signals::catch()?, CancellationToken::new());
-    let recording = Recording::start(plan.header(), None, Some(Console::default()), None)?;
-    let work = async {
-        let launch = plan.launch(plan.settings(), &recording.log, &interrupt).await?;
-        launch.session.restore(lock_wait).await
-    };
-    let outcome = tokio::select! {
-        outcome = work => outcome,
-        () = signals.interrupt(&recording, &interrupt) => Err(anyhow::anyhow!("interrupted by a signal")),
-    };
-    recording.log.emit(Event::RunEnded);
-    let (results, _) = recording.report().await;
-    match outcome {
-        Ok(()) if !results.touched => say("Nothing is pending in the lab's journal."),
-        Err(_) if results.lab_clean => {}
-        _ => say(&lab_state(&results)),
-    }
-    let exit = outcome.map_or_else(|error| complain(&error, Exit::Blocked), |()| Exit::Success);
-    Ok(if results.lab_clean { exit } else { Exit::NotRestored })
 }
 
 pub async fn doctor(select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {

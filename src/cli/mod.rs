@@ -5,6 +5,7 @@ mod audit;
 mod authoring;
 mod lab_commands;
 mod reporting;
+mod restore;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -49,7 +50,7 @@ fn block_on(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
 fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Run(arguments) => block_on(lab_commands::run(*arguments)),
-        Command::Restore { target, lock_wait } => block_on(lab_commands::restore(&target, lock_wait)),
+        Command::Restore(arguments) => block_on(restore::restore(*arguments)),
         Command::Doctor { select, target, run } => block_on(lab_commands::doctor(&select, &target, &run)),
         Command::Sandbox { stand_ins, time_scale } => block_on(lab_commands::sandbox(&stand_ins, time_scale)),
         Command::Audit(arguments) => block_on(audit::audit(&arguments)),

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::arguments::PolarionCommand;
 use super::complain;
 use crate::harness::artifacts;
-use crate::labs::files::{read_limited, secret_from_env};
+use crate::labs::files::{read_limited, secret_from_env, write_whole};
 use crate::labs::http::{Trust, agent, ambient_proxy, basic_auth};
 use crate::record::{CaseInfo, Exit, FORMAT, Results};
 use crate::redact::presentable;
@@ -49,11 +49,11 @@ pub fn report(folders: &[PathBuf], baselines: &[PathBuf], output: Option<PathBuf
         output.display()
     );
     let merged = json!({"format": FORMAT, "lab_clean": runs.iter().all(|run| run.lab_clean), "runs": runs});
-    artifacts::write(&output.join("merged.json"), &serde_json::to_string_pretty(&merged)?)?;
-    artifacts::write(&output.join(junit::FILE), &junit::render_merged(&runs))?;
-    artifacts::write(&output.join(html::FILE), &html::render_merged(&runs))?;
+    write_whole(&output.join("merged.json"), &serde_json::to_string_pretty(&merged)?)?;
+    write_whole(&output.join(junit::FILE), &junit::render_merged(&runs))?;
+    write_whole(&output.join(html::FILE), &html::render_merged(&runs))?;
     runs.iter()
-        .filter(|run| !run.lab_clean || !run.finished)
+        .filter(|run| !run.is_as_it_was())
         .for_each(|run| say(&format!("{}: {}", column_name(run), lab_state(run))));
     say(&format!("{}\nreports: {}", Matrix::of(&runs).to_text(), output.display()));
     Ok(Exit::Success)

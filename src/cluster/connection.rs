@@ -20,7 +20,7 @@ use crate::object::managers::status_writers;
 use crate::object::{owners, text_at};
 use crate::record::Log;
 
-pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
+const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
 /// The annotation on ClusterVersion by which stand-ins own up, however they are reached.
 pub const STAND_INS: &str = "operator-e2e/stand-ins";
 const INFRASTRUCTURE: &str = "/apis/config.openshift.io/v1/infrastructures/cluster";

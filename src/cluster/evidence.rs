@@ -1,19 +1,25 @@
 //! What a failure leaves for the morning, in must-gather's layout.
+//!
+//! It is what gets attached to public bugs, so it leaves out what it cannot vouch for.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::call::Call;
 use super::connection::Cluster;
-use super::resource::Target;
-use crate::case::{OPERATORS, Objects, Scope};
+use super::resource::{Resource, Target};
+use super::surroundings::Surroundings;
+use crate::case::{OPERATORS, Objects};
+use crate::labs::files::write_whole;
 use crate::object::{items_at, name, text_at};
-use crate::redact::{redact, vouch_for};
-use crate::text::file_name;
+use crate::redact::{redact, redact_within, vouch_for};
+use crate::text::{file_name, printable};
 
+/// Where it goes in the artifacts, in a folder for each failure.
+pub const FOLDER: &str = "evidence";
 const MOST_BYTES: usize = 32 << 20;
 const MOST_OBJECTS_OF_A_TYPE: usize = 200;
 const LOG_LINES: &str = "500";
@@ -23,78 +29,69 @@ struct Gatherer<'a> {
     cluster: &'a Cluster,
     folder: &'a Path,
     written: usize,
-    namespaces: BTreeSet<String>,
 }
 
-/// Saves the operators, the related objects of `operators`, the `named` objects, and events and pod logs around them.
-pub async fn gather(cluster: &Cluster, folder: &Path, operators: &[String], named: &[Objects]) -> Result<()> {
-    let mut gatherer = Gatherer { cluster, folder, written: 0, namespaces: BTreeSet::new() };
-    gatherer.write("timestamp".into(), &format!("{}\n", jiff::Timestamp::now()))?;
-    let (every_operator, versions) = (Objects::all(OPERATORS), Objects::all("clusterversions.config.openshift.io"));
-    let all_operators = gatherer.read(&every_operator).await.map(|(_, found)| found).unwrap_or_default();
-    let involved = all_operators.iter().filter(|operator| operators.iter().any(|wanted| wanted == name(operator)));
-    let related: Vec<_> = involved
-        .flat_map(|operator| items_at(operator, "/status/relatedObjects"))
-        .filter_map(related_objects)
-        .collect();
-    let wanted: Vec<_> = [&every_operator, &versions].into_iter().chain(named).chain(&related).collect();
-    let namespace_of = |objects: &&Objects| match &objects.scope {
-        Scope::Namespace(namespace) => Some(namespace.clone()),
-        _ => objects.name.clone().filter(|_| objects.kind == "namespaces"),
-    };
-    gatherer.namespaces = wanted.iter().filter_map(namespace_of).collect();
-    let within =
-        |kind: &str, namespace: &String| Objects { scope: Scope::Namespace(namespace.clone()), ..Objects::all(kind) };
-    for namespace in &gatherer.namespaces {
-        // Read only so that their values are known, and so hidden in what follows.
-        gatherer.read(&within("secrets", namespace)).await;
-    }
-    for objects in wanted {
-        gatherer.save(objects).await?;
-    }
-    for namespace in gatherer.namespaces.clone() {
-        gatherer.save(&within("events", &namespace)).await?;
-        for pod in gatherer.save(&within("pods", &namespace)).await? {
-            gatherer.save_logs(&namespace, &pod).await?;
+/// Saves the operators, the objects of `surroundings`, and events and pod logs in its namespaces. Those of the
+/// namespaces `unvouched` are left out: their Secrets could not be read, so their values could not be hidden.
+pub async fn gather(cluster: &Cluster, folder: &Path, surroundings: &Surroundings, unvouched: &[String]) -> Result<()> {
+    let mut gatherer = Gatherer { cluster, folder, written: 0 };
+    gatherer.write("timestamp".into(), || Ok(format!("{}\n", jiff::Timestamp::now()))).await?;
+    for kind in [OPERATORS, "clusterversions.config.openshift.io"] {
+        if let Some(target) = cluster.known_target(&Objects::all(kind))? {
+            gatherer.save(&target).await?;
         }
+    }
+    for target in surroundings.targets() {
+        gatherer.save(target).await?;
+    }
+    let events = Resource::new("v1", "Event", "events", true);
+    let (left_out, vouched): (Vec<_>, Vec<_>) =
+        surroundings.namespaces.iter().cloned().partition(|namespace| unvouched.contains(namespace));
+    for namespace in &vouched {
+        gatherer.save(&Target::all(&events, Some(namespace))).await?;
+        for pod in gatherer.save(&Target::all(&Resource::pods(), Some(namespace))).await? {
+            gatherer.save_logs(namespace, &pod).await?;
+        }
+    }
+    let left_out = left_out.join(", ");
+    ensure!(left_out.is_empty(), "the pods, logs and events of {left_out} are left out, as its Secrets cannot be read");
+    Ok(())
+}
+
+/// Hides, in the evidence under `folder`, what has become known since it was written.
+pub fn redact_again(folder: &Path) -> Result<()> {
+    for file in walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        let extension = file.path().extension().unwrap_or_default();
+        let is_yaml = extension == "yaml";
+        if !is_yaml && extension != "log" {
+            continue;
+        }
+        let text = std::fs::read_to_string(file.path())?;
+        if redact(&text) == text {
+            continue;
+        }
+        let redacted = match is_yaml.then(|| serde_saphyr::from_str(&text).ok()).flatten() {
+            Some(mut object) => {
+                redact_within(&mut object);
+                serde_saphyr::to_string(&object)?
+            }
+            None => redact(&text).into_owned(),
+        };
+        write_whole(file.path(), &redacted)?;
     }
     Ok(())
 }
 
-/// Through the parser, because these names come from the cluster and go into URLs.
-fn related_objects(entry: &Value) -> Option<Objects> {
-    let part = |before: &str, pointer| {
-        Some(text_at(entry, pointer))
-            .filter(|text| !text.is_empty())
-            .map(|text| format!("{before}{text}"))
-            .unwrap_or_default()
-    };
-    format!(
-        "{}{}{}{}",
-        text_at(entry, "/resource"),
-        part(".", "/group"),
-        part("/", "/name"),
-        part(" -n ", "/namespace")
-    )
-    .parse()
-    .ok()
-}
-
 impl Gatherer<'_> {
     /// What cannot be read is left out: some evidence is better than none.
-    async fn read(&self, objects: &Objects) -> Option<(Target, Vec<Value>)> {
-        let target = self.cluster.known_target(objects).ok()??;
-        let found = self.cluster.api.impatient().read(&target).await.ok()?;
-        Some((target, found))
-    }
-
-    async fn save(&mut self, objects: &Objects) -> Result<Vec<Value>> {
-        let Some((target, mut found)) = self.read(objects).await.filter(|(_, found)| !found.is_empty()) else {
-            return Ok(Vec::new());
+    async fn save(&mut self, target: &Target) -> Result<Vec<Value>> {
+        let vouched = |mut object| {
+            vouch_for(&mut object);
+            Some(object)
         };
+        let mut found = self.cluster.api.impatient().read_as(target, Arc::new(vouched)).await.unwrap_or_default();
         found.sort_by_cached_key(|object| std::cmp::Reverse(text_at(object, "/lastTimestamp").to_owned()));
         found.truncate(MOST_OBJECTS_OF_A_TYPE);
-        found.iter_mut().for_each(vouch_for);
         let scope = target
             .namespace
             .as_ref()
@@ -102,61 +99,59 @@ impl Gatherer<'_> {
         let folder =
             scope.join(file_name(if target.resource.group.is_empty() { "core" } else { &target.resource.group }));
         let plural = file_name(&target.resource.plural);
-        if objects.name.is_none() && objects.selector.is_none() {
-            let list = json!({"apiVersion": target.resource.api_version(), "kind": format!("{}List", target.resource.kind), "items": found});
-            self.write(folder.join(format!("{plural}.yaml")), &serde_saphyr::to_string(&list)?)?;
-        } else {
-            for object in &found {
-                self.write(
-                    folder.join(&plural).join(format!("{}.yaml", file_name(name(object)))),
-                    &serde_saphyr::to_string(object)?,
-                )?;
+        if target.objects.name.is_some() || target.objects.selector.is_some() {
+            for object in found.clone() {
+                let path = folder.join(&plural).join(format!("{}.yaml", file_name(name(&object))));
+                self.write(path, move || Ok(serde_saphyr::to_string(&object)?)).await?;
             }
+        } else if !found.is_empty() {
+            let kind = format!("{}List", target.resource.kind);
+            let list = json!({"apiVersion": target.resource.api_version(), "kind": kind, "items": found});
+            self.write(folder.join(format!("{plural}.yaml")), move || Ok(serde_saphyr::to_string(&list)?)).await?;
         }
         Ok(found)
     }
 
     async fn save_logs(&mut self, namespace: &str, pod: &Value) -> Result<()> {
+        let pod_name = file_name(name(pod));
         for container in items_at(pod, "/status/containerStatuses") {
-            let (pod, container_name) = (file_name(name(pod)), file_name(text_at(container, "/name")));
+            let container_name = file_name(text_at(container, "/name"));
+            let folder = Path::new("namespaces").join(file_name(namespace)).join("pods").join(&pod_name);
+            let folder = folder.join(&container_name).join(&container_name).join("logs");
             let has_restarted = container["restartCount"].as_u64().unwrap_or(0) > 0;
-            for (previous, file) in
-                [("false", "current.log"), ("true", "previous.log")].into_iter().take(1 + usize::from(has_restarted))
-            {
-                let call = Call::get(format!("/api/v1/namespaces/{namespace}/pods/{pod}/log"))
+            let logs = [("false", "current.log"), ("true", "previous.log")];
+            for (previous, file) in logs.into_iter().take(1 + usize::from(has_restarted)) {
+                let call = Call::get(format!("/api/v1/namespaces/{namespace}/pods/{pod_name}/log"))
                     .query("container", &container_name)
-                    .query("previous", previous);
-                if let Ok(log) =
-                    self.cluster.api.bytes(call.query("tailLines", LOG_LINES).query("limitBytes", LOG_BYTES)).await
-                {
-                    // The last line may be cut, and half a secret would not be recognised.
-                    let log = String::from_utf8_lossy(
-                        &log[..log.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)],
-                    );
-                    let path = [
-                        "namespaces",
-                        &file_name(namespace),
-                        "pods",
-                        &pod,
-                        &container_name,
-                        &container_name,
-                        "logs",
-                        file,
-                    ]
-                    .iter()
-                    .collect();
-                    self.write(path, &crate::text::printable(&redact(&log)))?;
+                    .query("previous", previous)
+                    .query("tailLines", LOG_LINES)
+                    .query("limitBytes", LOG_BYTES);
+                if let Ok(log) = self.cluster.api.bytes(call).await {
+                    self.write(folder.join(file), move || Ok(whole_lines(&log))).await?;
                 }
             }
         }
         Ok(())
     }
 
-    fn write(&mut self, path: PathBuf, text: &str) -> Result<()> {
-        self.written += text.len();
-        ensure!(self.written <= MOST_BYTES, "the limit of {} MiB was reached", MOST_BYTES >> 20);
+    /// On another thread, so that neither a long text nor a slow disk holds up the watches or the undo.
+    async fn write(&mut self, path: PathBuf, text: impl FnOnce() -> Result<String> + Send + 'static) -> Result<()> {
         let path = self.folder.join(path);
-        path.parent().map(std::fs::create_dir_all).transpose()?;
-        Ok(std::fs::write(path, text)?)
+        let room = MOST_BYTES - self.written;
+        let write = move || {
+            let text = text()?;
+            ensure!(text.len() <= room, "the limit of {} MiB was reached", MOST_BYTES >> 20);
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            write_whole(&path, &text)?;
+            Ok(text.len())
+        };
+        self.written += self.cluster.api.runtime().spawn_blocking(write).await??;
+        Ok(())
     }
+}
+
+/// The last line may be cut, and half a secret would not be recognised.
+fn whole_lines(log: &[u8]) -> String {
+    let end = log.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+    printable(&redact(&String::from_utf8_lossy(&log[..end]))).into_owned()
 }

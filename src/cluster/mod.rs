@@ -16,7 +16,7 @@ mod watch;
 
 pub use api::{Api, ApiError, JOURNAL_TYPE, OUTAGE_WAIT};
 pub use call::Call;
-pub use connection::{CLUSTER_VERSION, Cluster, STAND_INS};
+pub use connection::{Cluster, STAND_INS};
 pub use recorder::{Feed, Recorder};
 pub use resource::{ObjectId, Resource, Target};
 pub use secrets::SecretReader;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::judge::Verdict;
+use crate::labs::files::write_whole;
 use crate::record::{Entry, Event, FORMAT, Fold, Lanes, Results};
 use crate::report::{bug_draft, html, junit, polarion};
 use crate::text::{file_name, random_token};
@@ -29,28 +30,22 @@ pub fn create(given: Option<PathBuf>) -> Result<PathBuf> {
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display())).map(|()| folder)
 }
 
-/// Whole or not at all, because a kill can come at any moment.
-pub fn write(path: &Path, content: &str) -> Result<()> {
-    let partial = path.with_added_extension("partial");
-    fs::write(&partial, content)
-        .and_then(|()| fs::rename(&partial, path))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
 /// Writes `content`, or removes what an earlier run left under that name.
 fn write_or_remove(path: &Path, content: Option<String>) -> Result<()> {
     match content {
-        Some(content) => {
-            path.parent().map_or(Ok(()), fs::create_dir_all).map_err(Into::into).and_then(|()| write(path, &content))
-        }
+        Some(content) => path
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map_err(Into::into)
+            .and_then(|()| write_whole(path, &content)),
         None if path.exists() => Ok(fs::remove_file(path)?),
         None => Ok(()),
     }
 }
 
 pub fn write_reports(folder: &Path, results: &Results, lanes: &Lanes) -> Result<()> {
-    write(&folder.join(junit::FILE), &junit::render(results))?;
-    write(&folder.join(RESULTS), &serde_json::to_string_pretty(results)?)?;
+    write_whole(&folder.join(junit::FILE), &junit::render(results))?;
+    write_whole(&folder.join(RESULTS), &serde_json::to_string_pretty(results)?)?;
     write_or_remove(
         &folder.join(polarion::FILE),
         results.polarion.as_ref().map(|settings| polarion::results(results, settings)),
@@ -59,7 +54,7 @@ pub fn write_reports(folder: &Path, results: &Results, lanes: &Lanes) -> Result<
         let draft = (case.verdict == Verdict::Failed).then(|| bug_draft::render(results, case));
         write_or_remove(&folder.join("bugs").join(format!("{}.txt", file_name(&case.info.id))), draft)?;
     }
-    write(&folder.join(html::FILE), &html::render(results, lanes))
+    write_whole(&folder.join(html::FILE), &html::render(results, lanes))
 }
 
 fn check_format(path: &Path, format: u32) -> Result<()> {

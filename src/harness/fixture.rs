@@ -122,11 +122,12 @@ impl Lab {
         trouble
             .extend(results.remaining.iter().any(|remaining| remaining.case == meta.id).then(|| lab_state(&results)));
         trouble.extend(written.err().map(|error| format!("{error:#}")));
+        let left_changed = if results.left_changed.is_empty() { String::new() } else { lab_state(&results) + "\n" };
         let notice = if results.stand_ins { crate::report::STAND_IN_NOTICE } else { "" };
         let text = [
-            &[verdict_lines(&meta.id, &meta.title, attempt)],
+            &[verdict_lines(&meta.id, &crate::redact::presentable(&meta.title), attempt)],
             trouble.as_slice(),
-            &[format!("reports: {} {notice}", folder.display())],
+            &[format!("{left_changed}reports: {} {notice}", folder.display())],
         ]
         .concat()
         .join("\n");

@@ -9,6 +9,7 @@ mod recording;
 mod selection;
 mod signals;
 mod target;
+mod timeline_file;
 
 pub use fixture::{Lab, lab};
 pub use launch::Launch;

@@ -72,7 +72,7 @@ impl Plan {
             deadline: None,
             artifacts: PathBuf::new(),
             known_issues: Vec::new(),
-            secrets: std::collections::HashSet::new(),
+            named: std::collections::HashSet::new(),
         }
     }
 

@@ -1,30 +1,45 @@
-//! The far end of a run's log: a thread that redacts each event, stores it, adds it up and shows it.
+//! The far end of a run's log: a thread that adds each event up, and stores and shows it without its secrets.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::sync::oneshot;
 
-use super::artifacts::{TIMELINE, write_reports};
+use super::artifacts::write_reports;
+use super::timeline_file::TimelineFile;
+use crate::cluster::evidence;
 use crate::record::{Entry, Event, Fold, Header, Log, Results};
+use crate::redact;
 use crate::report::console::Console;
+
+/// How soon what is on disk loses a secret that has just become known, in case the run is killed.
+const REDACT_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 enum Message {
     Entry(Box<Entry>),
     Report(oneshot::Sender<(Results, Result<()>)>),
 }
 
+/// A run's log, and the way to its reports.
 pub struct Recording {
+    /// Sending an event never waits, so neither a full disk nor a stalled terminal holds up the undo.
     pub log: Log,
     sender: mpsc::Sender<Message>,
 }
 
-struct Recorder {
-    timeline: Option<(PathBuf, BufWriter<File>)>,
-    failure: Option<std::io::Error>,
+/// The artifacts folder of a run.
+struct Folder {
+    path: PathBuf,
+    timeline: TimelineFile,
+    /// What was known of secrets when all of it was last redacted.
+    knowledge: usize,
+}
+
+struct Scribe {
+    folder: Option<Folder>,
+    /// It gets each event as it was, so that hiding a secret changes no verdict.
     fold: Fold,
     console: Option<Console>,
     baseline: Option<Results>,
@@ -38,25 +53,16 @@ impl Recording {
         console: Option<Console>,
         baseline: Option<Results>,
     ) -> Result<Self> {
-        let open = |folder: &Path| {
-            File::create(folder.join(TIMELINE))
-                .map(|file| (folder.to_owned(), BufWriter::new(file)))
-                .with_context(|| format!("cannot write to {}", folder.display()))
+        let open = |path: &Path| {
+            TimelineFile::create(path).map(|timeline| Folder {
+                path: path.to_owned(),
+                timeline,
+                knowledge: redact::knowledge(),
+            })
         };
-        let mut recorder = Recorder {
-            timeline: folder.map(open).transpose()?,
-            failure: None,
-            fold: Fold::default(),
-            console,
-            baseline,
-        };
+        let scribe = Scribe { folder: folder.map(open).transpose()?, fold: Fold::default(), console, baseline };
         let (sender, messages) = mpsc::channel();
-        std::thread::Builder::new().name("record".into()).spawn(move || {
-            while let Ok(first) = messages.recv() {
-                [first].into_iter().chain(messages.try_iter()).for_each(|message| recorder.take(message));
-                recorder.store(BufWriter::flush);
-            }
-        })?;
+        std::thread::Builder::new().name("record".into()).spawn(move || scribe.serve(&messages))?;
         let entries = sender.clone();
         let log = Log::new(move |entry| drop(entries.send(Message::Entry(Box::new(entry)))));
         log.emit(Event::RunStarted(Box::new(header)));
@@ -71,37 +77,56 @@ impl Recording {
     }
 }
 
-impl Recorder {
-    fn store(&mut self, write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>) {
-        if let Some(Err(error)) = self.timeline.as_mut().map(|(_, file)| write(file)) {
-            self.failure = Some(error);
+impl Scribe {
+    fn serve(mut self, messages: &mpsc::Receiver<Message>) {
+        let mut due = Instant::now() + REDACT_AGAIN_AFTER;
+        loop {
+            match messages.recv_timeout(REDACT_AGAIN_AFTER) {
+                Ok(first) => [first].into_iter().chain(messages.try_iter()).for_each(|message| self.take(message)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            let Some(folder) = &mut self.folder else { continue };
+            folder.timeline.flush();
+            if folder.knowledge != redact::knowledge() && Instant::now() >= due {
+                let start = Instant::now();
+                // The last report says what could not be written.
+                self.report().1.ok();
+                // A long night's record must not be rewritten all the time.
+                due = Instant::now() + REDACT_AGAIN_AFTER.max(start.elapsed() * 20);
+            }
         }
     }
 
     fn take(&mut self, message: Message) {
         match message {
-            Message::Entry(mut entry) => {
-                entry.event.make_presentable();
-                self.store(|file| {
-                    serde_json::to_writer(&mut *file, &entry).map_err(Into::into).and_then(|()| file.write_all(b"\n"))
-                });
+            Message::Entry(entry) => {
                 self.fold.take(&entry);
-                self.console.iter_mut().for_each(|console| console.show(&entry, &self.fold));
+                if let Some(console) = &mut self.console {
+                    console.show(&entry, &self.fold);
+                }
+                if let Some(folder) = &mut self.folder {
+                    folder.timeline.append(*entry);
+                }
             }
-            Message::Report(reply) => {
-                self.store(BufWriter::flush);
-                let mut results = self.fold.results();
-                self.baseline.iter().for_each(|baseline| results.compare_with(baseline));
-                let written = self
-                    .timeline
-                    .as_ref()
-                    .map_or(Ok(()), |(folder, _)| write_reports(folder, &results, self.fold.lanes()));
-                let complete = self
-                    .failure
-                    .as_ref()
-                    .map_or(Ok(()), |error| Err(anyhow::anyhow!("cannot write {TIMELINE}: {error}")));
-                reply.send((results, written.and(complete))).ok();
-            }
+            Message::Report(reply) => drop(reply.send(self.report())),
         }
+    }
+
+    fn report(&mut self) -> (Results, Result<()>) {
+        let knowledge = redact::knowledge();
+        let mut results = self.fold.results();
+        results.make_presentable();
+        if let Some(baseline) = &self.baseline {
+            results.compare_with(baseline);
+        }
+        let Some(folder) = &mut self.folder else { return (results, Ok(())) };
+        let mut written = write_reports(&folder.path, &results, &self.fold.lanes().presentable());
+        if std::mem::replace(&mut folder.knowledge, knowledge) != knowledge {
+            written = written
+                .and(folder.timeline.redact_again())
+                .and(evidence::redact_again(&folder.path.join(evidence::FOLDER)));
+        }
+        (results, written.and(folder.timeline.check()))
     }
 }

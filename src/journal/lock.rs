@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Api, ApiError, Call};
-use crate::object::text_at;
+use crate::object::{text_at, uid};
 use crate::record::Log;
 use crate::text::{random_token, span};
 
@@ -32,11 +33,26 @@ pub enum LockError {
     Api(#[from] ApiError),
 }
 
+/// What is known of the Lease.
+#[derive(Clone)]
+enum Standing {
+    /// It was renewed at this time, as the object with this UID.
+    Held { confirmed: Instant, uid: String },
+    /// It is free or its holder is dead, but the cluster refuses our claim. A change that has yet to be undone can do
+    /// that, so the undo goes ahead for as long as the Lease has this `spec`.
+    Unclaimed { spec: Value },
+    /// This rival has it.
+    Lost(String),
+}
+
+/// The lab's lock, which is renewed for as long as this exists.
 pub struct Lock {
     api: Api,
     identity: String,
-    /// When the Lease was last seen to be ours, or who has it now.
-    confirmed: Mutex<Result<Instant, String>>,
+    standing: Mutex<Standing>,
+    /// Held while the Lease is being claimed again.
+    claiming: tokio::sync::Mutex<()>,
+    namespace_lost: Notify,
     renewing: CancellationToken,
 }
 
@@ -78,6 +94,11 @@ impl Lock {
         Duration::from_secs(seconds.unwrap_or(30).clamp(1, 3600))
     }
 
+    /// How long a write that has had no answer is taken to be still on its way: 36 s, as the API server gives one 34.
+    pub fn write_lands_within() -> Duration {
+        Self::duration() * 6 / 5
+    }
+
     /// Who holds the lock, in words.
     pub async fn holder(api: &Api) -> Result<Option<String>, ApiError> {
         Ok(api.get(LEASE).await?.filter(|lease| !holder(lease).is_empty()).map(|lease| describe(&lease)))
@@ -89,61 +110,31 @@ impl Lock {
             .unwrap_or_else(|_| "uid".to_owned() + &rustix::process::getuid().as_raw().to_string());
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let identity = format!("{user}@{machine} (pid {}, run {})", std::process::id(), &random_token()[..8]);
-        let (start, mut unrenewed, mut is_alive) = (Instant::now(), None::<(Value, Instant)>, false);
+        let start = Instant::now();
         loop {
-            let lease = match api.impatient().get(LEASE).await {
-                Err(error) if error.is_transient() => {
-                    let lease = api.get(LEASE).await?;
-                    unrenewed.iter_mut().for_each(|(_, since)| *since = Instant::now());
-                    lease
-                }
-                outcome => outcome?,
-            };
-            let rival = lease.as_ref().filter(|lease| !holder(lease).is_empty() && holder(lease) != identity);
-            if let Some(rival) = rival {
-                let lasts = Duration::from_secs(rival["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(30));
-                match &unrenewed {
-                    Some((seen, _)) if *seen == rival["spec"] => {}
-                    Some(_) => (unrenewed, is_alive) = (Some((rival["spec"].clone(), Instant::now())), true),
-                    None => {
-                        log.note(
-                            None,
-                            format!(
-                                "waiting for the lock of {}; it is free once unrenewed for {}",
-                                describe(rival),
-                                span(lasts)
-                            ),
-                        );
-                        unrenewed = Some((rival["spec"].clone(), Instant::now()));
-                    }
-                }
-                if unrenewed.as_ref().is_some_and(|(_, since)| since.elapsed() < lasts) {
-                    if is_alive && start.elapsed() >= wait {
-                        return Err(LockError::Held(describe(rival)));
-                    }
-                    tokio::time::sleep((lasts / 30).clamp(Duration::from_millis(100), Duration::from_secs(1))).await;
-                    continue;
-                }
-                log.note(None, format!("taking over the lock of {}, who stopped renewing it", describe(rival)));
-            }
-            match claim(api, &identity, lease.as_ref()).await {
-                Ok(()) => return Ok(Self::held(api, identity)),
+            let lease = await_vacancy(api, log, &identity, start + wait).await?;
+            let standing = match claim(api, &identity, lease.as_ref()).await {
+                Ok(held) => held,
                 Err(error)
-                    if error.code() == Some(409)
-                        || (error.is_transient() && start.elapsed() < wait + api.outage_wait) =>
+                    if error.is_conflict() || (error.is_transient() && start.elapsed() < wait + api.outage_wait) =>
                 {
                     tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
                 }
-                Err(error) => return Err(error.into()),
-            }
+                Err(error) if error.is_transient() => return Err(error.into()),
+                Err(_) => Standing::Unclaimed { spec: lease.unwrap_or_default()["spec"].take() },
+            };
+            return Ok(Self::renewed(api, identity, standing));
         }
     }
 
-    fn held(api: &Api, identity: String) -> Arc<Self> {
+    fn renewed(api: &Api, identity: String, standing: Standing) -> Arc<Self> {
         let lock = Arc::new(Self {
             api: api.clone(),
             identity,
-            confirmed: Mutex::new(Ok(Instant::now())),
+            standing: Mutex::new(standing),
+            claiming: tokio::sync::Mutex::default(),
+            namespace_lost: Notify::new(),
             renewing: CancellationToken::new(),
         });
         let weak = Arc::downgrade(&lock);
@@ -162,6 +153,11 @@ impl Lock {
         lock
     }
 
+    /// Returns each time that the Lease turns out to have been deleted, and there is a namespace again.
+    pub(super) async fn namespace_lost(&self) {
+        self.namespace_lost.notified().await;
+    }
+
     /// Changes the Lease, provided that it is still ours.
     fn update(&self, field: &str, value: String) -> Call {
         let test = json!({"op": "test", "path": "/spec/holderIdentity", "value": self.identity});
@@ -169,36 +165,68 @@ impl Lock {
             .within(Duration::from_secs(5))
     }
 
-    async fn renew(&self) -> Result<(), LockError> {
-        self.confirmed.lock().clone().map_err(LockError::Lost)?;
-        let asked = Instant::now();
-        let confirmed = match self.api.once(self.update("renewTime", now())).await {
-            Ok(_) => Ok(asked),
-            Err(error) if error.is_transient() => return Err(error.into()),
-            Err(error) => match self.api.impatient().get(LEASE).await? {
-                Some(lease) if holder(&lease) == self.identity => return Err(error.into()),
-                lease => Err(describe(&lease.unwrap_or_default())),
-            },
+    /// Whether it was renewed a moment ago.
+    fn is_fresh(&self) -> Result<bool, LockError> {
+        match &*self.standing.lock() {
+            Standing::Held { confirmed, .. } => Ok(confirmed.elapsed() < Self::duration() / 30),
+            Standing::Unclaimed { .. } => Ok(false),
+            Standing::Lost(rival) => Err(LockError::Lost(rival.clone())),
+        }
+    }
+
+    /// The Lease, if any, provided that no rival has had it since we last looked.
+    async fn unless_taken(&self) -> Result<Option<Value>, LockError> {
+        let Some(lease) = self.api.impatient().get(LEASE).await? else { return Ok(None) };
+        let mut standing = self.standing.lock();
+        let is_another = match &*standing {
+            _ if holder(&lease) == self.identity => return Ok(Some(lease)),
+            Standing::Unclaimed { spec } if *spec == lease["spec"] => return Ok(Some(lease)),
+            Standing::Held { uid: ours, .. } => ours != uid(&lease),
+            _ => false,
         };
-        self.confirmed.lock().clone_from(&confirmed);
-        confirmed.map(drop).map_err(LockError::Lost)
+        if is_another {
+            self.namespace_lost.notify_one();
+        }
+        *standing = Standing::Lost(describe(&lease));
+        Err(LockError::Lost(describe(&lease)))
     }
 
-    /// Makes sure, with one attempt, that the lock is still ours. Called before each change.
-    pub async fn check(&self) -> Result<(), LockError> {
-        let confirmed = self.confirmed.lock().clone().map_err(LockError::Lost)?;
-        if confirmed.elapsed() < Self::duration() / 30 { Ok(()) } else { self.renew().await }
-    }
-
-    /// As [`Self::check`], through an outage.
-    pub async fn ensure(&self) -> Result<(), LockError> {
-        let attempt = || async {
-            match self.check().await {
-                Err(LockError::Api(error)) => Err(error),
-                outcome => Ok(outcome),
+    async fn renew(&self) -> Result<(), LockError> {
+        self.is_fresh()?;
+        let confirmed = Instant::now();
+        let standing = match self.api.once(self.update("renewTime", now())).await {
+            Ok(lease) => Standing::Held { confirmed, uid: uid(&lease).to_owned() },
+            Err(error) if error.is_transient() => return Err(error.into()),
+            Err(_) => {
+                let _claiming = self.claiming.lock().await;
+                claim(&self.api, &self.identity, self.unless_taken().await?.as_ref()).await?
             }
         };
-        self.api.through_outage(attempt).await?
+        let earlier = std::mem::replace(&mut *self.standing.lock(), standing.clone());
+        if matches!((earlier, standing), (Standing::Held { uid: old, .. }, Standing::Held { uid: new, .. }) if old != new)
+        {
+            self.namespace_lost.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Makes sure that no rival has the lock. That is enough for an undo, which may be what lets us renew it again.
+    pub async fn permits_undo(&self) -> Result<(), LockError> {
+        if self.is_fresh()? { Ok(()) } else { self.unless_taken().await.map(drop) }
+    }
+
+    /// Makes sure, through an outage, that the lock is ours. Called before each change.
+    pub async fn ensure(&self) -> Result<(), LockError> {
+        let start = Instant::now();
+        while !self.is_fresh()? {
+            match self.renew().await {
+                Err(LockError::Api(error)) if is_passing(&error) && start.elapsed() < self.api.outage_wait => {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        Ok(())
     }
 
     /// If this fails, the next run waits the Lease out.
@@ -208,22 +236,67 @@ impl Lock {
     }
 }
 
+/// A namespace that is being deleted can soon be made again.
+fn is_passing(error: &ApiError) -> bool {
+    error.is_transient() || error.is_conflict() || error.to_string().contains("because it is being terminated")
+}
+
+/// Returns the Lease once it is free or its holder is dead. A holder that is seen alive has until `deadline`.
+async fn await_vacancy(api: &Api, log: &Log, identity: &str, deadline: Instant) -> Result<Option<Value>, LockError> {
+    let mut watched = None::<Value>;
+    let mut unrenewed = Duration::ZERO;
+    let mut is_alive = false;
+    let mut answered = Instant::now();
+    loop {
+        let lease = api.get(LEASE).await?;
+        let Some(rival) = lease.as_ref().filter(|lease| !["", identity].contains(&holder(lease))) else {
+            return Ok(lease);
+        };
+        let lasts = Duration::from_secs(rival["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(30));
+        let pause = (lasts / 30).clamp(Duration::from_millis(100), Duration::from_secs(1));
+        match watched.replace(rival["spec"].clone()) {
+            // An outage counts for no more than a slow answer, because the holder could not renew in it either.
+            Some(earlier) if earlier == rival["spec"] => unrenewed += answered.elapsed().min(pause * 2),
+            Some(_) => (unrenewed, is_alive) = (Duration::ZERO, true),
+            None => {
+                let rival = describe(rival);
+                log.note(
+                    None,
+                    format!("waiting for the lock of {rival}; it is free once unrenewed for {}", span(lasts)),
+                );
+            }
+        }
+        answered = Instant::now();
+        if unrenewed >= lasts {
+            log.note(None, format!("taking over the lock of {}, who stopped renewing it", describe(rival)));
+            return Ok(lease);
+        }
+        if is_alive && Instant::now() >= deadline {
+            return Err(LockError::Held(describe(rival)));
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
 /// Writes our name into `lease`, unless someone else has written to it since it was read.
-async fn claim(api: &Api, identity: &str, lease: Option<&Value>) -> Result<(), ApiError> {
+async fn claim(api: &Api, identity: &str, lease: Option<&Value>) -> Result<Standing, ApiError> {
+    let confirmed = Instant::now();
     let spec = json!({"holderIdentity": identity, "leaseDurationSeconds": Lock::duration().as_secs(), "acquireTime": now(), "renewTime": now()});
     let mut body = json!({"metadata": {"name": "lab", "annotations": {JOB_URL: job_url()}}, "spec": spec});
-    if let Some(lease) = lease {
-        body["metadata"]["resourceVersion"] = lease["metadata"]["resourceVersion"].clone();
-        return api.once(Call::merge(LEASE, &body)).await.map(drop);
-    }
-    if job_url().is_none() {
-        body["metadata"]["annotations"] = json!({});
-    }
-    match api.once(Call::post(LEASES, &body)).await {
-        Err(error) if error.is_not_found() => {
-            api.once(Call::post("/api/v1/namespaces", &json!({"metadata": {"name": NAMESPACE}}))).await?;
-            api.once(Call::post(LEASES, &body)).await.map(drop)
+    let claimed = match lease {
+        Some(lease) => api.once(Call::merge_unchanged(LEASE, lease, &body)).await?,
+        None => {
+            if job_url().is_none() {
+                body["metadata"]["annotations"] = json!({});
+            }
+            match api.once(Call::post(LEASES, &body)).await {
+                Err(error) if error.is_not_found() => {
+                    api.once(Call::post("/api/v1/namespaces", &json!({"metadata": {"name": NAMESPACE}}))).await?;
+                    api.once(Call::post(LEASES, &body)).await?
+                }
+                created => created?,
+            }
         }
-        outcome => outcome.map(drop),
-    }
+    };
+    Ok(Standing::Held { confirmed, uid: uid(&claimed).to_owned() })
 }

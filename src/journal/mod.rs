@@ -1,11 +1,18 @@
 //! The right to change a lab, and the way back: the lock, the stored undo, and carrying it out.
 
+mod attempt;
+mod entry;
+mod host_copy;
 mod lock;
 mod store;
 mod undo;
-mod undo_steps;
+mod unwind;
 
+pub use entry::{JournalEntry, Owner};
+pub use host_copy::switch_hosts_on_offline;
 pub use lock::{Lock, LockError, NAMESPACE};
-pub use store::{Journal, Owner, Pending, switch_hosts_on_offline};
-pub use undo::{Patience, undo_all};
-pub use undo_steps::{CREATED_BY, Undo, UndoCommand};
+pub use store::{Journal, Listed, Unusable};
+pub use undo::{
+    CREATED_BY, HostUp, Preserve, Prune, Recreate, Remove, Revert, Undo, UndoCommand, Withdraw, without_reverts,
+};
+pub use unwind::{Patience, force, rehearse, undo_all};

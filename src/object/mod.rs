@@ -4,6 +4,7 @@ pub mod comeback;
 mod fields;
 pub mod fingerprint;
 pub mod kinds;
+mod lists;
 pub mod managers;
 pub mod one_way;
 pub mod revert;

@@ -1,11 +1,64 @@
-//! Pure: what a patch changed, and how to take back just that.
+//! What a patch changed, and how to take back just that.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::lists::{is_reverted, revert_items};
+use super::settings::content;
+
+/// The fields by which the items of Kubernetes' lists are told apart.
+const ITEM_KEYS: [&str; 6] = ["name", "type", "port", "containerPort", "mountPath", "key"];
+
+/// The fields that a write changed, before and after it. A field that is missing is unset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    /// The values that it replaced.
+    pub before: Value,
+    /// The values that it wrote.
+    pub after: Value,
+}
+
+/// The keys that lead to a field. A list is one field.
+pub type FieldPath = Vec<String>;
+
+impl Edit {
+    /// What differs between two states of an object.
+    pub fn between(before: &Value, after: &Value) -> Self {
+        let (before, after) = narrow(&content(before), &content(after));
+        Self { before, after }
+    }
+
+    /// Whether nothing differs.
+    pub fn is_empty(&self) -> bool {
+        self.before == self.after
+    }
+
+    /// `current` without this edit. What others have changed since stays, also in the same field.
+    pub fn taken_back(&self, current: &Value) -> Value {
+        revert(&self.before, &self.after, current)
+    }
+
+    /// The merge patch that gives the fields their earlier values, whatever they hold.
+    pub fn reversal(&self) -> Value {
+        difference(&self.after, &self.before)
+    }
+
+    /// The fields that do not have their earlier values in `current`.
+    pub fn unrestored(&self, current: &Value) -> Vec<FieldPath> {
+        unrestored(&self.before, &self.after, current)
+    }
+
+    /// Whether the edit changed the field, or one that holds it.
+    pub fn touches(&self, path: &[String]) -> bool {
+        let at = |side: &Value| path.iter().fold(side, |value, key| &value[key]).clone();
+        at(&self.before) != at(&self.after)
+    }
+}
+
 /// `before` and `after`, cut down to the fields in which they differ.
-pub fn narrow(before: &Value, after: &Value) -> (Value, Value) {
+fn narrow(before: &Value, after: &Value) -> (Value, Value) {
     let (Value::Object(old), Value::Object(new)) = (before, after) else { return (before.clone(), after.clone()) };
     let (mut kept_old, mut kept_new) = (Map::new(), Map::new());
     for key in
@@ -36,71 +89,118 @@ pub fn is_applied(patch: &Value, object: &Value) -> bool {
     }
 }
 
-/// Whether taking back `before` → `after` also takes back the merge patch `patch`, made later.
-pub fn covers(before: &Value, after: &Value, patch: &Value) -> bool {
-    let is_plain = |value: &Value| !value.is_object() && !value.is_array();
-    match patch {
-        Value::Object(fields) => {
-            !fields.is_empty()
-                && after.is_object()
-                && fields.iter().all(|(key, value)| covers(&before[key], &after[key], value))
+/// The keys of two maps. `None` unless all three are maps or unset: the server leaves an empty map out.
+fn touched_keys<'a>(before: &'a Value, after: &'a Value, current: &Value) -> Option<BTreeSet<&'a String>> {
+    let are_maps = [before, after, current].iter().all(|side| side.is_object() || side.is_null());
+    are_maps.then(|| [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect())
+}
+
+fn revert(before: &Value, after: &Value, current: &Value) -> Value {
+    if before == after || current == before {
+        return current.clone();
+    }
+    if let Some(touched) = touched_keys(before, after, current) {
+        let mut fields = current.as_object().cloned().unwrap_or_default();
+        for key in touched {
+            match revert(&before[key], &after[key], &current[key]) {
+                Value::Null => fields.remove(key),
+                value => fields.insert(key.clone(), value),
+            };
         }
-        _ => is_plain(patch) && is_plain(before) && is_plain(after) && before != after,
+        let is_unset = fields.is_empty() && (before.is_null() || (current.is_null() && !after.is_null()));
+        return if is_unset { Value::Null } else { fields.into() };
+    }
+    if current == after {
+        return before.clone();
+    }
+    match Lists::of(before, after, current).map(|lists| lists.reverted()) {
+        Some(items) if items.is_empty() && (before.is_null() || current.is_null()) => Value::Null,
+        Some(items) => items.into(),
+        None => current.clone(),
     }
 }
 
-/// `current` without the change from `before` to `after`. What others have changed elsewhere stays. Null is "unset".
-pub fn revert(before: &Value, after: &Value, current: &Value) -> Value {
-    match current {
-        _ if before == after || current == before => current.clone(),
-        Value::Object(fields) if [before, after].iter().all(|side| side.is_object() || side.is_null()) => {
-            let mut fields = fields.clone();
-            let touched: std::collections::BTreeSet<_> =
-                [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-            for key in touched {
-                match revert(&before[key], &after[key], &current[key]) {
-                    Value::Null => fields.remove(key),
-                    value => fields.insert(key.clone(), value),
-                };
-            }
-            if before.is_null() && fields.is_empty() { Value::Null } else { fields.into() }
-        }
-        Value::Array(items)
-            if current != after && [before, after].iter().all(|side| side.is_array() || side.is_null()) =>
-        {
-            let [old, new] = [before, after].map(|side| side.as_array().map(Vec::as_slice).unwrap_or_default());
-            let items = revert_list(old, new, items);
-            if before.is_null() && items.is_empty() { Value::Null } else { items.into() }
-        }
-        // The case only added to a map that is gone now.
-        Value::Null if after.is_object() && before.as_object().is_some_and(Map::is_empty) => Value::Null,
-        _ => before.clone(),
+fn unrestored(before: &Value, after: &Value, current: &Value) -> Vec<FieldPath> {
+    if before == after || current == before {
+        return Vec::new();
+    }
+    if let Some(touched) = touched_keys(before, after, current) {
+        let under = |key: &String| {
+            let paths = unrestored(&before[key], &after[key], &current[key]);
+            paths.into_iter().map(|path| [vec![key.clone()], path].concat()).collect::<Vec<_>>()
+        };
+        return touched.into_iter().flat_map(under).collect();
+    }
+    if Lists::of(before, after, current).is_some_and(|lists| lists.is_restored()) {
+        Vec::new()
+    } else {
+        vec![Vec::new()]
     }
 }
 
-fn revert_list(before: &[Value], after: &[Value], current: &[Value]) -> Vec<Value> {
-    let identifies = |key: &&str| {
-        [before, after, current].iter().all(|list| {
-            list.iter().filter_map(|item| item.get(*key)).map(Value::to_string).collect::<HashSet<_>>().len()
+/// One state of a list: what tells its items apart, in order, and the items by that.
+struct Listed<'a> {
+    order: Vec<String>,
+    items: HashMap<String, &'a Value>,
+}
+
+struct Lists<'a> {
+    before: Listed<'a>,
+    after: Listed<'a>,
+    current: Listed<'a>,
+}
+
+impl<'a> Lists<'a> {
+    /// `None` unless all three are lists or unset.
+    fn of(before: &'a Value, after: &'a Value, current: &'a Value) -> Option<Self> {
+        let as_list = |side: &'a Value| if side.is_null() { Some(&[][..]) } else { side.as_array().map(Vec::as_slice) };
+        let sides = [as_list(before)?, as_list(after)?, as_list(current)?];
+        let is_unique = |key: &str, list: &[Value]| {
+            list.iter().filter_map(|item| item.get(key)).map(Value::to_string).collect::<HashSet<_>>().len()
                 == list.len()
-        })
-    };
-    let key = ["name", "type", "port", "containerPort", "mountPath", "key"].into_iter().find(identifies);
-    let twin = |list: &[Value], item: &Value| {
-        list.iter().find(|other| key.map_or(*other == item, |key| other[key] == item[key])).cloned()
-    };
-    let keep = |item: &Value| match (twin(before, item), twin(after, item)) {
-        (Some(old), Some(new)) => Some(revert(&old, &new, item)),
-        (None, Some(_)) => None,
-        _ => Some(item.clone()),
-    };
-    let mut items: Vec<_> = current.iter().filter_map(keep).collect();
-    for (index, removed) in
-        before.iter().enumerate().filter(|(_, item)| twin(after, item).is_none() && twin(current, item).is_none())
-    {
-        items.insert(index.min(items.len()), removed.clone());
+        };
+        let key = ITEM_KEYS.into_iter().find(|key| sides.iter().all(|list| is_unique(key, list)));
+        let [before, after, current] = sides.map(|list| {
+            let order: Vec<_> = list.iter().map(|item| key.map_or(item, |key| &item[key]).to_string()).collect();
+            Listed { items: order.iter().cloned().zip(list).collect(), order }
+        });
+        Some(Self { before, after, current })
     }
-    items
+
+    fn reverted(&self) -> Vec<Value> {
+        let mut order = revert_items(&self.before.order, &self.after.order, &self.current.order);
+        let mut items = Vec::new();
+        let mut seen = HashSet::new();
+        // An item that someone has moved would otherwise come back beside itself.
+        order.retain(|id| seen.insert(id.clone()) || self.is_repeated(id));
+        for id in &order {
+            items.extend(match [&self.before, &self.after, &self.current].map(|side| side.items.get(id)) {
+                [Some(before), Some(after), Some(current)] => Some(revert(before, after, current)),
+                [before, _, current] => current.or(before).map(|item| (*item).clone()),
+            });
+        }
+        // An item that we added is theirs once they have changed a value in it.
+        for (index, id) in self.current.order.iter().enumerate().filter(|(_, id)| !seen.contains(*id)) {
+            let theirs = self.current.items.get(id).zip(self.after.items.get(id));
+            if let Some((current, _)) = theirs.filter(|(current, added)| !is_applied(added, current)) {
+                items.insert(index.min(items.len()), (*current).clone());
+            }
+        }
+        items
+    }
+
+    fn is_repeated(&self, id: &String) -> bool {
+        [&self.before, &self.current].iter().any(|side| side.order.iter().filter(|other| *other == id).count() > 1)
+    }
+
+    fn is_restored(&self) -> bool {
+        let has_its_values = |(id, before): (&String, &&Value)| {
+            let after = self.after.items.get(id).copied().unwrap_or(&Value::Null);
+            unrestored(before, after, self.current.items.get(id).copied().unwrap_or(&Value::Null)).is_empty()
+        };
+        is_reverted(&self.before.order, &self.after.order, &self.current.order)
+            && self.before.items.iter().all(has_its_values)
+    }
 }
 
 #[cfg(test)]
@@ -133,18 +233,33 @@ mod tests {
         #[case] current: Value,
         #[case] expected: Value,
     ) {
-        let (old, new) = narrow(&before, &after);
-        assert_eq!(revert(&old, &new, &after), before);
-        assert_eq!(revert(&old, &new, &current), expected);
-        assert_eq!(revert(&old, &new, &expected), expected, "a second undo changes nothing");
+        let edit = Edit::between(&before, &after);
+        assert_eq!(edit.taken_back(&after), before);
+        assert_eq!(edit.taken_back(&current), expected);
+        assert_eq!(edit.taken_back(&expected), expected, "a second undo changes nothing");
+        assert_eq!(edit.unrestored(&expected), Vec::<FieldPath>::new());
         assert!(is_applied(&difference(&current, &expected), &expected));
     }
 
-    #[test]
-    fn a_later_patch_is_covered_only_on_the_same_plain_fields() {
-        let (before, after) = (json!({"s": {"a": 1, "l": [1]}}), json!({"s": {"a": 2, "l": [2]}}));
-        let covered = [json!({"a": 3}), json!({"a": null}), json!({"b": 3}), json!({"l": [3]}), json!({})]
-            .map(|patch| covers(&before, &after, &json!({"s": patch})));
-        assert_eq!(covered, [true, true, false, false, false]);
+    #[rstest::rstest]
+    #[case::changed(json!(1), json!(2), json!(3))]
+    #[case::unset(json!(1), json!(2), json!(null))]
+    #[case::set_again(json!(1), json!(null), json!(3))]
+    #[case::added(json!(null), json!(2), json!(3))]
+    #[case::other_type(json!({"a": 1}), json!({"a": 2}), json!("text"))]
+    #[case::in_an_item(json!([{"name": "a", "v": 1}]), json!([{"name": "a", "v": 2}]), json!([{"name": "a", "v": 3}]))]
+    #[case::in_our_item(json!(null), json!([{"name": "a", "v": 2}]), json!([{"name": "a", "v": 3}]))]
+    #[case::item_removed(json!([{"name": "a", "v": 1}]), json!([{"name": "a", "v": 2}]), json!([{"name": "b"}]))]
+    #[case::in_a_plain_item(json!([{"v": 1}]), json!([{"v": 2}]), json!([{"v": 3}]))]
+    fn a_third_value_stays_and_is_named(#[case] before: Value, #[case] after: Value, #[case] third: Value) {
+        let object = |field: &Value, other: u8| {
+            let mut object = json!({"s": {"other": other}});
+            json_patch::merge(&mut object, &json!({"s": {"field": field}}));
+            object
+        };
+        let edit = Edit::between(&object(&before, 1), &object(&after, 2));
+        let reverted = edit.taken_back(&object(&third, 2));
+        assert_eq!(reverted, object(&third, 1));
+        assert_eq!(edit.unrestored(&reverted), [["s", "field"]]);
     }
 }

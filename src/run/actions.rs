@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::restore::patience;
+use anyhow::Context;
+
+use super::give_back::patience;
 use super::session::Session;
 use super::stop::Stop;
-use super::upgrade::Seat;
+use super::upgrade::{Claim, Share};
 use crate::actions::{Changes, address_of, follow_upgrade};
 use crate::case::{Action, CaseMeta, Command, Need, Objects, Place, Variables};
 use crate::judge::{Check, Verdict, matches_text};
-use crate::labs::Unfinished;
+use crate::record::Event;
 
 pub struct Actor {
     pub session: Arc<Session>,
@@ -18,7 +20,8 @@ pub struct Actor {
     /// `None` in a case that declares no change.
     pub changes: Option<Changes>,
     pub variables: Variables,
-    pub seat: Option<Seat>,
+    /// `Some` in a case that shares the upgrade with others.
+    pub share: Option<Share>,
     pub has_acted: bool,
 }
 
@@ -44,6 +47,26 @@ impl Actor {
         })
     }
 
+    /// Waits until changing `objects`, or `hosts`, gets in the way of no other case that shares the upgrade.
+    pub async fn await_turn(&mut self, objects: &[Objects], hosts: bool) -> Result<(), Stop> {
+        let Some(share) = self.share.as_mut().filter(|_| hosts || !objects.is_empty()) else { return Ok(()) };
+        let targets = objects.iter().filter_map(|objects| self.session.cluster.known_target(objects).ok()?).collect();
+        share.admit(&self.session.upgrade, Claim { case: self.meta.id.clone(), targets, hosts }).await
+    }
+
+    /// Journals what the case preserves.
+    pub async fn preserve(&mut self) -> Result<(), Stop> {
+        let preserved = self.meta.preserve.clone();
+        self.await_turn(&preserved, false).await?;
+        let Some(changes) = &mut self.changes else { return Ok(()) };
+        for objects in &preserved {
+            self.has_acted = true;
+            let saving = async { changes.preserve(&self.session.cluster.target(objects).await?).await };
+            Box::pin(saving).await.with_context(|| format!("cannot preserve {objects}"))?;
+        }
+        Ok(())
+    }
+
     /// Returns the checks that are part of the action, such as a command's exit status.
     pub async fn perform(&mut self, action: &Action, place: &Place) -> Result<Vec<Check>, Stop> {
         let session = self.session.clone();
@@ -60,9 +83,7 @@ impl Actor {
         }
         self.has_acted = true;
         match action {
-            Action::Delete(objects) => {
-                changes.delete(&cluster.target(objects).await?, settings.allow.contains(&Need::Destroy)).await?
-            }
+            Action::Delete(objects) => changes.delete(&cluster.target(objects).await?).await?,
             Action::Patch(patch) => {
                 changes.patch(&cluster.target(&patch.objects).await?, &patch.body, patch.of_status).await?
             }
@@ -79,7 +100,9 @@ impl Actor {
             }
             Action::Upgrade { timeout } => {
                 let request = settings.upgrade.as_ref().ok_or_else(|| Stop::skipped("needs --upgrade-to IMAGE"))?;
-                self.seat = None;
+                if let Some(share) = &mut self.share {
+                    share.seat = None;
+                }
                 let upgrade = async {
                     // Another upgrade case may have failed, and not been undone, while this one waited.
                     session.ensure_unspoiled()?;
@@ -124,30 +147,23 @@ impl Actor {
         // Not scaled: a shell is no faster with stand-ins.
         let (timeout, mut checks): (Duration, _) = (command.timeout, Vec::new());
         for node in nodes {
-            if let (Some(undo), Some(changes)) = (&command.undo, &mut self.changes) {
-                self.session.ensure_unspoiled()?;
-                self.has_acted = true;
-                changes.store_command_undo(node.clone(), self.variables.for_shell(undo), timeout).await?;
-            }
-            let output = match cluster
-                .access
-                .host()?
-                .run(node.as_ref(), &self.variables.for_shell(&command.script), timeout)
-                .await
-            {
-                Ok(output) => output,
-                Err(error) => {
-                    let may_have_run = matches!(
-                        error.downcast_ref(),
-                        Some(Unfinished::NoStatus | Unfinished::TimedOut(_) | Unfinished::TooLoud)
-                    );
-                    if let Some(changes) = self.changes.as_mut().filter(|_| command.undo.is_some() && !may_have_run) {
-                        changes.forget_command_undo().await;
-                    }
-                    return Err(error.into());
+            let on = node.as_ref().map_or("the lab host", |node| &node.name);
+            let script = self.variables.for_shell(&command.script);
+            let output = match (&command.undo, &mut self.changes) {
+                (Some(undo), Some(changes)) => {
+                    self.session.ensure_unspoiled()?;
+                    self.has_acted = true;
+                    let undo = self.variables.for_shell(undo);
+                    let secrets = self.variables.secrets_in(&undo);
+                    changes.run(node.as_ref(), &script, undo, secrets, timeout).await?
+                }
+                _ => {
+                    let host = cluster.access.host()?;
+                    let how = format!("{} ran a command with no `undo`", self.meta.id);
+                    cluster.log.emit(Event::LeftChanged { object: on.to_owned(), how });
+                    host.run(node.as_ref(), &script, timeout).await?
                 }
             };
-            let on = node.as_ref().map_or("the lab host", |node| &node.name);
             let text = output.text.trim();
             let actual = format!("on {on} it exited {} and printed {text:?}", output.status);
             let fits = output.status == command.exit.unwrap_or(0)

@@ -8,17 +8,17 @@ use futures::FutureExt;
 
 use super::case::longest_run;
 use super::context::Cx;
+use super::give_back::give_back;
 use super::health::gate;
 use super::preflight::{NOTHING_TO_JUDGE, screen, unmet};
-use super::restore::give_back;
 use super::schedule::Ticket;
+use super::secrets::Vetted;
 use super::session::Session;
 use super::stop::Stop;
-use super::upgrade::Seat;
+use super::upgrade::{Seat, Share};
 use crate::actions::Changes;
 use crate::case::{CaseMeta, Expectation, Need, Scope};
 use crate::cluster::evidence;
-use crate::journal::Owner;
 use crate::judge::Verdict;
 use crate::record::{Event, Log};
 use crate::text::{file_name, span};
@@ -41,6 +41,7 @@ pub async fn run_alone(session: &Arc<Session>, meta: &CaseMeta, body: impl Async
         Ok(())
     }) {
         Ok(()) => {
+            session.interrupt.run_until_cancelled(session.secrets.read_at_the_start(&meta.named().collect())).await;
             Box::pin(attempt(
                 session,
                 meta,
@@ -73,6 +74,17 @@ fn announce(log: &Log, case: &str, stop: Option<&Stop>) {
     log.emit(Event::Judged { case: case.to_owned(), verdict, message, checks });
 }
 
+/// A line on the console cannot be taken back, so the Secrets that a message may quote are read first.
+async fn announce_without_secrets(session: &Session, meta: &CaseMeta, stop: Option<&Stop>) -> Option<Vetted> {
+    let mut vetted = None;
+    if stop.is_some_and(|stop| stop.verdict > Verdict::Passed) {
+        let named = meta.named().collect();
+        vetted = session.interrupt.run_until_cancelled(session.secrets.read_again(&named)).await.flatten();
+    }
+    announce(&session.cluster.log, &meta.id, stop);
+    vetted
+}
+
 pub async fn attempt(
     session: &Arc<Session>,
     meta: &CaseMeta,
@@ -101,13 +113,17 @@ pub async fn attempt(
         Ok(journal) => journal,
         Err(stop) => return conclude_unrun(log, &meta.id, &stop),
     };
+    session.look_around(&[meta]).await;
     log.emit(Event::CaseStarted { case: meta.id.clone() });
     let mut cx =
-        Cx::new(session, meta, journal.clone().map(|journal| Changes::new(journal, Owner::default(), Vec::new())));
-    cx.actor.seat = seat;
+        Cx::new(session, meta, journal.clone().map(|journal| Changes::new(journal, session.settings.allow.clone())));
+    cx.actor.share = seat.map(Share::new);
     let recovered = Box::pin(judge_and_give_back(&mut cx, body)).await;
     log.emit(Event::CaseEnded { case: meta.id.clone(), recovered });
     if journal.is_some() {
+        if cx.actor.has_acted {
+            session.note_action().await;
+        }
         session.let_go().await;
     }
 }
@@ -127,15 +143,14 @@ fn ensure_time_is_left(session: &Session, meta: &CaseMeta) -> Result<(), Stop> {
 /// Returns whether the lab was seen to recover.
 async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> bool {
     let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
-    let log = &session.cluster.log;
     if let Err(stop) = session.unless_interrupted(Box::pin(prepare(cx))).await {
-        announce(log, &meta.id, Some(&stop));
+        announce_without_secrets(&session, &meta, Some(&stop)).await;
         return false;
     }
     let stop = judge(cx, body).await;
-    announce(log, &meta.id, stop.as_ref());
+    let vetted = announce_without_secrets(&session, &meta, stop.as_ref()).await;
     if stop.as_ref().is_some_and(|stop| stop.verdict == Verdict::Failed) {
-        session.interrupt.run_until_cancelled(Box::pin(gather_evidence(&session, &meta))).await;
+        session.interrupt.run_until_cancelled(Box::pin(gather_evidence(&session, &meta, vetted))).await;
     }
     let (recovered, owner) = (cx.recovery_checks(), cx.owner());
     if !cx.actor.has_acted && recovered.is_empty() {
@@ -154,7 +169,7 @@ async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Res
     let Err(trouble) = cx.end_step(&context, checks).and(unreachable) else { return was_awaited };
     // After a blocked step, trouble in the recovery says nothing about the product.
     if stop.as_ref().is_none_or(|stop| stop.verdict == Verdict::Failed) {
-        announce(log, &meta.id, Some(&stop.map_or(trouble.clone(), |stop| stop.and(trouble))));
+        announce_without_secrets(&session, &meta, Some(&stop.map_or(trouble.clone(), |stop| stop.and(trouble)))).await;
     }
     false
 }
@@ -196,9 +211,11 @@ async fn judge(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>)
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Stop::failed(format!("the case panicked: {}", message.unwrap_or_default())))
     };
-    let returned = session
-        .unless_interrupted(async { AssertUnwindSafe(body(cx)).catch_unwind().await.unwrap_or_else(panicked) })
-        .await;
+    let whole = async {
+        cx.actor.preserve().await?;
+        AssertUnwindSafe(body(cx)).catch_unwind().await.unwrap_or_else(panicked)
+    };
+    let returned = session.unless_interrupted(whole).await;
     let mut stop = cx.stopped.take().into_iter().chain(returned.err()).reduce(Stop::and);
     let checks = match session.unless_interrupted(cx.view.close_throughout(stop.is_none()).map(Ok)).await {
         Ok(checks) => checks,
@@ -213,27 +230,21 @@ async fn judge(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>)
     stop.or_else(|| (cx.judged == 0).then(|| Stop::skipped(NOTHING_TO_JUDGE)))
 }
 
-async fn gather_evidence(session: &Session, meta: &CaseMeta) {
-    let (cluster, base) = (&session.cluster, session.settings.artifacts.join("evidence"));
+async fn gather_evidence(session: &Session, meta: &CaseMeta, vetted: Option<Vetted>) {
+    let cluster = &session.cluster;
+    let Some(Vetted { surroundings, unread }) = vetted else {
+        return cluster
+            .log
+            .note(Some(&meta.id), "no evidence is gathered: the Secrets to hide in it could not be read");
+    };
+    let base = session.settings.artifacts.join(evidence::FOLDER);
     let name = file_name(&meta.id);
     let folder = (1..)
         .map(|attempt| base.join(if attempt == 1 { name.clone() } else { format!("{name}-{attempt}") }))
         .find(|folder| !folder.exists())
         .unwrap_or(base);
-    let named: Vec<_> = meta
-        .watches
-        .iter()
-        .chain(&meta.changes)
-        .filter(|objects| !objects.to_string().contains("${"))
-        .cloned()
-        .collect();
-    let operators: Vec<_> = named
-        .iter()
-        .filter(|objects| cluster.are_operators(objects))
-        .filter_map(|objects| objects.name.clone())
-        .chain(meta.disturbed().to_vec())
-        .collect();
-    let outcome = tokio::time::timeout(EVIDENCE_WITHIN, evidence::gather(cluster, &folder, &operators, &named)).await;
+    let outcome =
+        tokio::time::timeout(EVIDENCE_WITHIN, evidence::gather(cluster, &folder, &surroundings, &unread)).await;
     let shortfall =
         outcome.unwrap_or_else(|elapsed| Err(elapsed.into())).err().map(|error| format!(", incomplete: {error:#}"));
     let shown = folder.strip_prefix(&session.settings.artifacts).unwrap_or(&folder);

@@ -10,7 +10,7 @@ use super::session::Session;
 use super::stop::Stop;
 use super::view::View;
 use crate::actions::Changes;
-use crate::case::{Action, Capture, CaseMeta, Expectation, Node, Place, Step, TableStep, Variables};
+use crate::case::{Action, Capture, CaseMeta, Expectation, JsonPath, Need, Node, Place, Step, TableStep, Variables};
 use crate::journal::Owner;
 use crate::judge::{Check, Condition, Verdict};
 use crate::object::{is_terminating, name};
@@ -37,7 +37,7 @@ impl Cx {
         let mut variables = Variables::default();
         meta.parameters.iter().for_each(|(name, value)| variables.set(name, Node::string(&meta.place, value)));
         let actor =
-            Actor { session: session.clone(), meta: meta.clone(), changes, variables, seat: None, has_acted: false };
+            Actor { session: session.clone(), meta: meta.clone(), changes, variables, share: None, has_acted: false };
         Self {
             actor,
             view: View::new(&session.cluster),
@@ -140,6 +140,9 @@ impl Cx {
             &written.source,
             &self.actor.variables.texts().map(|(name, _)| name.to_owned()).collect::<Vec<_>>(),
         )?;
+        if let Some(action) = &step.action {
+            self.actor.await_turn(&action.changes(), Need::of(action).contains(&Need::Hosts)).await?;
+        }
         let context = self.begin_step(&step.title, step.action.as_ref().map(Action::command_line));
         let (checks, outcome) = match self.judge_step(&step).await {
             Ok(checks) => (checks, Ok(())),
@@ -238,8 +241,8 @@ impl Cx {
                 return Err(Stop::blocked(format!("`save` takes one object, and {objects} is {}", found.len())));
             }
         };
-        let shown =
-            if field.is_some() && objects.are_secrets() { redact::HIDDEN.to_owned() } else { value.to_string() };
+        let is_secret = |field: &JsonPath| objects.are_secrets() || redact::names_a_credential(&field.to_string());
+        let shown = if field.as_ref().is_some_and(is_secret) { redact::HIDDEN.to_owned() } else { value.to_string() };
         cluster.log.note(Some(&self.actor.meta.id), format!("${{{variable}}} is {shown}"));
         self.actor.variables.set(variable, Node::from_json(&self.actor.meta.place, &value));
         self.brief_the_journal();

@@ -10,7 +10,7 @@ use super::session::Session;
 use crate::actions::address_of;
 use crate::case::{Action, Need, OPERATORS, Objects, Scope};
 use crate::cluster::Cluster;
-use crate::journal::{Journal, Lock, NAMESPACE};
+use crate::journal::{Journal, Listed, Lock, NAMESPACE, Unusable};
 use crate::judge::Status;
 use crate::object::name;
 use crate::record::Exit;
@@ -74,6 +74,7 @@ fn verbs_of(case: &Case) -> Vec<(Objects, &'static [&'static str])> {
     verbs.extend(
         case.meta.disturbed().iter().map(|operator| (Objects::operator(operator), &["get", "list", "watch"][..])),
     );
+    verbs.extend(case.meta.preserve.iter().map(|objects| (objects.clone(), ANY_CHANGE)));
     match case.steps() {
         None => verbs.extend(case.meta.changes.iter().map(|objects| (objects.clone(), ANY_CHANGE))),
         Some(steps) => {
@@ -162,14 +163,20 @@ async fn lock(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
 }
 
 async fn pending_undo(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
-    let describe = |entry: &Result<crate::journal::Pending, (String, String)>| match entry {
-        Ok(pending) => (
+    let describe = |listed: &Listed| match listed {
+        Ok(entry) if entry.is_pending() => (
             Exit::NotRestored,
-            format!("pending from {}: {}; `restore` does it", pending.owner.case, pending.describe()),
+            format!("pending from {}: {}; `restore` does it", entry.owner.case, entry.undo.describe()),
         ),
-        Err((name, why)) => (Exit::NotRestored, format!("cannot read {name}: {why}")),
+        Ok(entry) => {
+            let (case, what) = (&entry.owner.case, entry.undo.describe());
+            (Exit::Success, format!("left from {case}, and blocking no run: {what}; see `restore --list`"))
+        }
+        Err(Unusable { name, why, is_foreign }) => {
+            (if *is_foreign { Exit::Success } else { Exit::NotRestored }, format!("cannot use {name}: {why}"))
+        }
     };
-    match Journal::leftovers(cluster).await {
+    match Journal::list(cluster).await {
         Ok(left) if left.is_empty() => well("nothing is pending"),
         Err(_) if !cases.iter().any(|case| case.meta.is_disruptive()) => well("not readable, and not needed"),
         left => Ok(left?.iter().map(describe).collect()),

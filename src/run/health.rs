@@ -70,6 +70,18 @@ pub async fn recover(
     limit: Duration,
     pace: Pace,
 ) -> Result<Vec<Check>, Stop> {
-    let checks: Vec<_> = disturbs.iter().map(|operator| healthy(operator)).chain(recovered).collect();
-    await_all(view, &checks, limit, pace.length(HEALTHY_FOR)).await
+    await_all(view, &recovery_checks(disturbs, recovered), limit, pace.length(HEALTHY_FOR)).await
+}
+
+/// The same checks, on one fresh read.
+pub async fn recovered_now(
+    view: &mut View,
+    disturbs: &[String],
+    recovered: Vec<Expectation>,
+) -> Result<Vec<Check>, Stop> {
+    Ok(view.judge_now(recovery_checks(disturbs, recovered)).await?)
+}
+
+fn recovery_checks(disturbs: &[String], recovered: Vec<Expectation>) -> Vec<Expectation> {
+    disturbs.iter().map(|operator| healthy(operator)).chain(recovered).collect()
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::session::Session;
 use super::stop::Stop;
-use crate::actions::cannot_be_undone;
 use crate::case::{Action, CaseMeta, Facts, Need, Objects, Requires, TableStep};
 use crate::cluster::{Cluster, Target};
 use crate::judge::{Judge, Snapshot, Verdict};
+use crate::object::kinds::is_irreplaceable;
 
 /// What the cluster's facts rule out. Where they cannot be read, nothing may be skipped on their account.
 fn unmet_by_facts(cluster: &Cluster, requires: &Requires) -> Result<Option<String>, Stop> {
@@ -81,7 +81,11 @@ pub const NOTHING_TO_JUDGE: &str = "no expectation is left to judge on this clus
 /// Whether the steps delete, beyond any undo, something that they have not created.
 fn destroys(cluster: &Cluster, steps: &[&TableStep]) -> bool {
     let target = |objects: &Objects| {
-        cluster.known_target(objects).ok().flatten().filter(|target| cannot_be_undone(&target.resource))
+        cluster
+            .known_target(objects)
+            .ok()
+            .flatten()
+            .filter(|target| is_irreplaceable(&target.resource.qualified_kind()))
     };
     let mut applied: Vec<Target> = Vec::new();
     steps.iter().any(|step| match &step.action {

@@ -1,116 +1,87 @@
-//! Giving the lab back, after a case or after a run that died.
+//! `restore`: the journal of a lab, outside any run.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::health::recover;
+use super::leftovers::{Recheck, undo_leftovers};
 use super::session::{Session, Settings};
-use super::stop::Stop;
-use super::view::View;
-use crate::actions::Changes;
-use crate::case::{Expectation, yaml};
 use crate::cluster::{ApiError, Cluster};
-use crate::journal::{Journal, NAMESPACE, Owner, Patience, Pending, switch_hosts_on_offline};
-use crate::judge::{Check, Verdict};
+use crate::journal::{Journal, Listed, Lock, force, switch_hosts_on_offline};
 use crate::labs::Access;
 use crate::record::{Event, Log};
 
-/// What is left for the undo of Prow's 15 s, after the reports before and behind it.
-const AFTER_A_SIGNAL: Duration = Duration::from_secs(10);
 const HOSTS_BOOT_WITHIN: Duration = Duration::from_secs(20 * 60);
+const FORCE_WITHIN: Duration = Duration::from_secs(2 * 60);
 
-pub fn patience(session: &Session, total: Duration, waits_for_operands: bool) -> Patience {
-    let in_order = session.settings.pace.length(Duration::from_secs(30)).max(Duration::from_secs(1));
-    Patience { total, in_order, operands: waits_for_operands.then_some(total / 2), hurry: session.interrupt.clone() }
+/// What `restore` is asked to do.
+pub enum Errand {
+    /// Undo what is pending, and check each recovery that was not seen.
+    Undo,
+    /// Apply the entry of this name, whatever the lab holds.
+    Force(String),
+    /// Drop the entry of this name.
+    Discard(String),
 }
 
-/// Undoes `changes` and waits for the recovery. Returns its checks, or `None` if it was not awaited.
-pub async fn give_back(
-    session: &Session,
-    view: &mut View,
-    changes: Option<&mut Changes>,
-    owner: &Owner,
-    recovered: Vec<Expectation>,
-) -> Option<Result<Vec<Check>, Stop>> {
-    let (pace, start) = (session.settings.pace, Instant::now());
-    let limit = pace.deadline(Duration::from_secs(owner.recover_within_seconds));
-    if let Some(changes) = changes {
-        let undo = async {
-            session.cluster.api.settle_writes().await;
-            changes.undo(&patience(session, limit, true)).await;
-        };
-        // Not cancelled at once: an undo command that is cut off would have to be run again.
-        let cut_off = async {
-            session.interrupt.cancelled().await;
-            tokio::time::sleep(AFTER_A_SIGNAL).await;
-        };
-        tokio::select! { () = undo => {}, () = cut_off => {} }
-        if !changes.is_undone(false) {
-            session.spoil(&owner.case, None);
-            return None;
+/// The journal has no entry of this name.
+#[derive(Debug, thiserror::Error)]
+#[error("the journal has no entry {0}; `restore --list` shows them")]
+pub struct NoSuchEntry(String);
+
+async fn find_entry(cluster: &Cluster, name: &str) -> Result<Listed> {
+    let is_it = |listed: &Listed| listed.as_ref().map_or_else(|unusable| &unusable.name, |entry| &entry.name) == name;
+    Ok(Journal::list(cluster).await?.into_iter().find(is_it).ok_or_else(|| NoSuchEntry(name.to_owned()))?)
+}
+
+/// Does the errand under the lock. With an empty journal and the lock free, it writes nothing.
+pub async fn restore(session: &Session, errand: &Errand, lock_wait: Duration) -> Result<()> {
+    let cluster = &session.cluster;
+    match errand {
+        Errand::Undo if Lock::holder(&cluster.api).await?.is_none() && Journal::list(cluster).await?.is_empty() => {
+            return Ok(());
         }
+        Errand::Undo => {}
+        Errand::Force(name) | Errand::Discard(name) => drop(find_entry(cluster, name).await?),
     }
-    let left = limit.saturating_sub(start.elapsed()).max(limit / 4);
-    let outcome =
-        session.interrupt.run_until_cancelled(Box::pin(recover(view, &owner.disturbs, recovered, left, pace))).await?;
-    let trouble = match &outcome {
-        Ok(checks) => checks
-            .iter()
-            .find(|check| check.verdict > Verdict::Passed)
-            .map(|check| format!("expected {}; {} {}", check.expected, check.actual, check.seen.join(", "))),
-        Err(stop) => Some(stop.message.clone()),
+    let journal = session.open_journal(lock_wait).await?;
+    let done = match errand {
+        Errand::Undo => undo_leftovers(session, &journal, Recheck::Thoroughly).await,
+        Errand::Force(name) => force_entry(session, &journal, name).await,
+        Errand::Discard(name) => journal.discard(name).await,
     };
-    trouble.into_iter().for_each(|why| session.spoil(&owner.case, Some(why)));
-    Some(outcome)
+    journal.close().await;
+    done
 }
 
-pub async fn undo_leftovers(session: &Session, journal: &Arc<Journal>) -> Result<()> {
-    let (log, mut pending) = (&session.cluster.log, Vec::<Pending>::new());
-    for entry in Journal::leftovers(&session.cluster).await? {
-        match entry {
-            Ok(entry) => pending.push(entry),
-            Err((name, why)) => {
-                let (case, command) =
-                    ("an earlier run".to_owned(), format!("oc get secret {name} -n {NAMESPACE} -o yaml"));
-                session.spoil(&case, None);
-                log.emit(Event::UndoStored {
-                    case,
-                    name: name.clone(),
-                    what: format!("read the journal entry {name}"),
-                    command,
-                });
-                log.emit(Event::UndoFailed { name, why });
+async fn force_entry(session: &Session, journal: &Journal, name: &str) -> Result<()> {
+    let log = &session.cluster.log;
+    let listed = find_entry(&session.cluster, name).await?;
+    let mut entry =
+        listed.map_err(|unusable| anyhow::anyhow!(unusable.why)).with_context(|| format!("cannot apply {name}"))?;
+    entry.announce(log);
+    let name = name.to_owned();
+    match force(journal, &mut entry, session.settings.pace.deadline(FORCE_WITHIN)).await {
+        Ok(()) => log.emit(Event::UndoDone { name }),
+        Err(error) => log.emit(Event::UndoFailed { name, why: format!("{error:#}") }),
+    }
+    Ok(())
+}
+
+/// A read-only run needs no lock, but a dead run's changes would pass for the product's faults.
+pub(super) async fn restore_for_reader(session: &Session) -> Result<()> {
+    let is_pending =
+        |listed: &Listed| listed.as_ref().map_or_else(|unusable| !unusable.is_foreign, |entry| entry.is_pending());
+    match Journal::list(&session.cluster).await {
+        Err(error) if error.downcast_ref().and_then(ApiError::code) == Some(403) => {}
+        listed => {
+            if listed?.iter().any(is_pending) {
+                session.hold_lab(Duration::ZERO).await?;
+                session.let_go().await;
             }
         }
     }
-    if pending.is_empty() {
-        return Ok(());
-    }
-    let mut owner = Owner::default();
-    let mut cases = Vec::new();
-    for entry in &pending {
-        entry.announce(log);
-        cases.push(entry.owner.case.clone());
-        owner.disturbs.extend(entry.owner.disturbs.clone());
-        owner.recovered.extend(entry.owner.recovered.clone());
-        owner.recover_within_seconds = owner.recover_within_seconds.max(entry.owner.recover_within_seconds);
-    }
-    for list in [&mut cases, &mut owner.disturbs, &mut owner.recovered] {
-        list.sort();
-        list.dedup();
-    }
-    owner.case = cases.join(", ");
-    let what: Vec<_> = pending.iter().rev().map(Pending::describe).collect();
-    log.note(None, format!("restoring what an earlier run of {} left behind: {}", owner.case, what.join("; ")));
-    // The run that saw an object is gone, so `absent` has to be taken on trust.
-    let parse = |text: &String| {
-        Some(Expectation { never_existed: true, ..Expectation::parse(&yaml::document("(journal)", text).ok()?).ok()? })
-    };
-    let (recovered, mut changes) =
-        (owner.recovered.iter().filter_map(parse).collect(), Changes::new(journal.clone(), owner.clone(), pending));
-    give_back(session, &mut View::new(&session.cluster), Some(&mut changes), &owner, recovered).await;
     Ok(())
 }
 

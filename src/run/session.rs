@@ -8,15 +8,17 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::restore::undo_leftovers;
+use super::comparison::Comparison;
+use super::leftovers::{Recheck, undo_leftovers};
 use super::schedule::{Footprint, Scheduler, Ticket};
+use super::secrets::{Secrets, Unwell};
 use super::stop::Stop;
 use super::upgrade::SharedUpgrade;
 use crate::actions::UpgradeRequest;
 use crate::case::{CaseMeta, Need, OPERATORS, Objects, Pace};
-use crate::cluster::Cluster;
-use crate::journal::{Journal, Lock};
-use crate::judge::Tick;
+use crate::cluster::{Cluster, Sighting};
+use crate::journal::Journal;
+use crate::judge::{Status, Tick};
 use crate::record::{Event, KnownIssue};
 
 #[derive(Clone)]
@@ -30,14 +32,15 @@ pub struct Settings {
     pub deadline: Option<Tick>,
     pub artifacts: PathBuf,
     pub known_issues: Vec<KnownIssue>,
-    /// The Secrets that the cases name.
-    pub secrets: HashSet<Objects>,
+    /// What the cases name. The Secrets around it are read before anything is recorded.
+    pub named: HashSet<Objects>,
 }
 
 #[derive(Default)]
 struct Hold {
     journal: Option<Arc<Journal>>,
     users: usize,
+    comparison: Comparison,
 }
 
 pub struct Session {
@@ -46,6 +49,7 @@ pub struct Session {
     /// Cancelled by a signal.
     pub interrupt: CancellationToken,
     pub(super) upgrade: SharedUpgrade,
+    pub(super) secrets: Secrets,
     scheduler: Arc<Scheduler>,
     hold: tokio::sync::Mutex<Hold>,
     /// The case that the lab has not recovered from.
@@ -55,14 +59,10 @@ pub struct Session {
 
 impl Session {
     pub async fn start(cluster: Arc<Cluster>, settings: Settings, interrupt: CancellationToken) -> Arc<Self> {
-        for secrets in &settings.secrets {
-            // Read before anything is recorded, so that an operator's message cannot show them.
-            if let Ok(Some(target)) = cluster.known_target(secrets) {
-                cluster.api.impatient().read(&target).await.ok();
-            }
-        }
+        let secrets = Secrets::new(&cluster);
+        secrets.read_at_the_start(&settings.named).await;
         let monitoring = CancellationToken::new();
-        if let Err(error) = record_operators(&cluster, monitoring.clone()).await {
+        if let Err(error) = record_operators(&cluster, secrets.unwell.clone(), monitoring.clone()).await {
             cluster.log.emit(Event::Blind { resource: OPERATORS.into(), from: 0.0, why: format!("{error:#}") });
         }
         let (scheduler, _monitoring) = (Scheduler::new(settings.jobs), monitoring.drop_guard());
@@ -71,6 +71,7 @@ impl Session {
             settings,
             interrupt,
             upgrade: SharedUpgrade::default(),
+            secrets,
             scheduler,
             hold: tokio::sync::Mutex::default(),
             spoiled_by: parking_lot::Mutex::default(),
@@ -83,46 +84,59 @@ impl Session {
     }
 
     /// Takes the lock unless this process has it, and undoes what a dead run has left. Pair it with [`Self::let_go`].
-    pub async fn hold_lab(&self, lock_wait: Duration) -> Result<Arc<Journal>> {
+    pub(super) async fn hold_lab(&self, lock_wait: Duration) -> Result<Arc<Journal>> {
         let mut hold = self.hold.lock().await;
         let journal = match &hold.journal {
             Some(journal) => journal.clone(),
             None => {
-                let time_left = self
-                    .settings
-                    .deadline
-                    .map_or(lock_wait, |deadline| deadline.saturating_sub(self.cluster.log.now()));
-                let opening = Journal::open(&self.cluster, lock_wait.min(time_left));
-                let journal = hold
-                    .journal
-                    .insert(self.interrupt.run_until_cancelled(opening).await.context("interrupted by a signal")??)
-                    .clone();
-                if let Err(error) = undo_leftovers(self, &journal).await {
-                    hold.journal = None;
+                let journal = self.open_journal(lock_wait).await?;
+                let restored = async {
+                    undo_leftovers(self, &journal, Recheck::Once).await?;
+                    Ok(journal.lock.ensure().await?)
+                };
+                if let Err(error) = restored.await {
                     journal.close().await;
                     return Err(error);
                 }
-                journal
+                hold.journal.insert(journal).clone()
             }
         };
         hold.users += 1;
         Ok(journal)
     }
 
-    /// Undoes what a dead run has left. With nothing pending and the lock free, it writes nothing.
-    pub async fn restore(&self, lock_wait: Duration) -> Result<()> {
-        if Lock::holder(&self.cluster.api).await?.is_some() || !Journal::leftovers(&self.cluster).await?.is_empty() {
-            self.hold_lab(lock_wait).await?;
-            self.let_go().await;
-        }
-        Ok(())
+    /// Takes the lock, and does nothing else. Pair it with [`Journal::close`].
+    pub(super) async fn open_journal(&self, lock_wait: Duration) -> Result<Arc<Journal>> {
+        let now = self.cluster.log.now();
+        let time_left = self.settings.deadline.map_or(lock_wait, |deadline| deadline.saturating_sub(now));
+        let opening = Journal::open(&self.cluster, lock_wait.min(time_left));
+        self.interrupt.run_until_cancelled(opening).await.context("interrupted by a signal")?
     }
 
-    pub async fn let_go(&self) {
+    /// Notes how the surroundings of `cases` are, before any of them has changed something.
+    pub(super) async fn look_around(&self, cases: &[&CaseMeta]) {
+        let mut hold = self.hold.lock().await;
+        self.interrupt.run_until_cancelled(hold.comparison.cover(&self.cluster, cases)).await;
+    }
+
+    /// Notes that a case has changed something, so that there is something to compare.
+    pub(super) async fn note_action(&self) {
+        self.hold.lock().await.comparison.is_needed = true;
+    }
+
+    /// Puts on the record how those surroundings differ now.
+    pub(super) async fn compare(&self) {
+        let comparison = std::mem::take(&mut self.hold.lock().await.comparison);
+        comparison.conclude(&self.cluster, self.settings.pace, &self.interrupt).await;
+    }
+
+    /// The last to let go compares the surroundings, and gives up the lock.
+    pub(super) async fn let_go(&self) {
         let mut hold = self.hold.lock().await;
         hold.users = hold.users.saturating_sub(1);
         let is_last = hold.users == 0;
         if let Some(journal) = hold.journal.take_if(|_| is_last) {
+            std::mem::take(&mut hold.comparison).conclude(&self.cluster, self.settings.pace, &self.interrupt).await;
             journal.close().await;
         }
     }
@@ -146,7 +160,7 @@ impl Session {
 }
 
 /// Keeps every ClusterOperator in the record, which is all that the contract needs.
-async fn record_operators(cluster: &Cluster, stop: CancellationToken) -> Result<()> {
+async fn record_operators(cluster: &Cluster, unwell: Unwell, stop: CancellationToken) -> Result<()> {
     let Some(target) = cluster.known_target(&Objects::all(OPERATORS))? else {
         return Ok(());
     };
@@ -154,7 +168,11 @@ async fn record_operators(cluster: &Cluster, stop: CancellationToken) -> Result<
     feed.include(&target).await?;
     cluster.api.runtime().spawn(stop.run_until_cancelled_owned(async move {
         loop {
-            feed.advance().await;
+            if let (_, Sighting::Change(change)) = feed.next().await
+                && change.object.is_some_and(|operator| Status::of(&operator).trouble().is_some())
+            {
+                unwell.lock().insert(change.key.name);
+            }
         }
     }));
     Ok(())

@@ -1,7 +1,6 @@
 //! Runs the selected cases: the longest first, and the upgrade last.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -10,11 +9,10 @@ use super::attempt::{Admission, attempt, conclude_unrun, within_limit};
 use super::case::{Body, Case, longest_run};
 use super::context::Cx;
 use super::preflight::screen;
+use super::restore::restore_for_reader;
 use super::session::Session;
 use super::stop::Stop;
 use crate::case::Need;
-use crate::cluster::ApiError;
-use crate::journal::Journal;
 
 pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
     let (log, mut runnable) = (&session.cluster.log, Vec::new());
@@ -33,6 +31,7 @@ pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
     } else if let Err(error) = restore_for_reader(session).await {
         log.note(None, format!("another run may have changes on the lab: {error:#}"));
     }
+    session.look_around(&runnable.iter().map(|case| &case.meta).collect::<Vec<_>>()).await;
     runnable.sort_by_key(|case| std::cmp::Reverse(longest_run(&case.meta, session.settings.pace)));
     let (upgrading, others): (Vec<_>, Vec<_>) =
         runnable.into_iter().partition(|case| case.meta.needs.contains(&Need::Upgrade));
@@ -43,6 +42,7 @@ pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
             break;
         }
     }
+    session.compare().await;
     let seated = FuturesUnordered::new();
     for case in upgrading {
         seated.push(run(session, case, Admission::Seated(session.upgrade.seat().await)));
@@ -51,15 +51,8 @@ pub async fn run_suite(session: &Arc<Session>, cases: &[Case], repeat: usize) {
     if needs_lock {
         session.let_go().await;
     }
-}
-
-/// A read-only run needs no lock, but a dead run's changes would pass for the product's faults.
-async fn restore_for_reader(session: &Session) -> anyhow::Result<()> {
-    match Journal::leftovers(&session.cluster).await {
-        Err(error) if error.downcast_ref().and_then(ApiError::code) == Some(403) => Ok(()),
-        Ok(left) if left.is_empty() => Ok(()),
-        left => left.and(session.restore(Duration::ZERO).await),
-    }
+    // The findings quote operators, which may quote Secrets that are newer than the run.
+    session.interrupt.run_until_cancelled(session.secrets.read_again(&session.settings.named)).await;
 }
 
 async fn run(session: &Arc<Session>, case: &Case, admission: Admission) {

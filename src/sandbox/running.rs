@@ -96,7 +96,8 @@ impl Sandbox {
     async fn install(&mut self, options: &SandboxOptions) -> Result<()> {
         let access =
             Access::direct(&LabFile { kubeconfig: self.kubeconfig.display().to_string(), ..LabFile::default() })?;
-        let cluster = Cluster::connect(access, Log::discarding(), Duration::from_secs(10)).await?;
+        let cluster =
+            Cluster::connect(access.as_manager("stand-in"), Log::discarding(), Duration::from_secs(10)).await?;
         let mut kit = Kit { cluster, options: options.clone(), image: "stand-in".into() };
         install::types(&kit).await?;
         match &mut self.base {

@@ -233,7 +233,7 @@ fn a_journal_of_format_1_is_applied_and_a_newer_one_is_not() {
         flate2::read::GzEncoder::new(line.as_bytes(), flate2::Compression::default()).read_to_end(&mut packed).unwrap();
         let data = json!({"undo.json.gz": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, packed)});
         cluster.create(&json!({"apiVersion": "v1", "kind": "Secret", "type": "operator-e2e/undo", "metadata": {"name": entry["name"], "namespace": "operator-e2e"}, "data": data}).to_string());
-        operator_e2e::journal::Pending::decode(data["undo.json.gz"].as_str().unwrap()).map(|pending| pending.name)
+        operator_e2e::journal::JournalEntry::decode(data["undo.json.gz"].as_str().unwrap()).map(|pending| pending.name)
     };
     let stored = include_str!("stored/format-1/journal.jsonl");
     let names: Vec<_> = stored.lines().map(|line| store(line).unwrap()).collect();
@@ -246,7 +246,7 @@ fn a_journal_of_format_1_is_applied_and_a_newer_one_is_not() {
     );
     assert_eq!(cluster.find("cm/created"), None);
 
-    assert!(store(&stored.lines().next().unwrap().replace("\"format\":1", "\"format\":2")).is_err());
+    assert!(store(&stored.lines().next().unwrap().replace("\"format\":1", "\"format\":3")).is_err());
     desk.run(&format!("restore {}", cluster.flag())).exits(4).says("use a newer operator-e2e");
     assert_eq!(cluster.journal().len(), 1);
 }

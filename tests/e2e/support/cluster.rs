@@ -52,7 +52,9 @@ impl TestCluster {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let access =
             Access::direct(&LabFile { kubeconfig: kubeconfig.display().to_string(), ..LabFile::default() }).unwrap();
-        let direct = runtime.block_on(Cluster::connect(access, Log::discarding(), Duration::from_secs(120))).unwrap();
+        let direct = runtime
+            .block_on(Cluster::connect(access.as_manager("tester"), Log::discarding(), Duration::from_secs(120)))
+            .unwrap();
         Self { runtime, direct, kubeconfig, server }
     }
 

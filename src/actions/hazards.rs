@@ -1,0 +1,145 @@
+//! What cannot be undone is not done, unless `--allow destroy` says so.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::changes::Changes;
+use super::dependents::collected;
+use super::patch::Preview;
+use crate::case::Need;
+use crate::cluster::{ObjectId, Resource, Target};
+use crate::journal::{NAMESPACE, without_reverts};
+use crate::object::kinds::{data_in_pod, kind_of};
+use crate::object::{items_at, name, one_way, owners, text_at, uid};
+use crate::record::Event;
+
+/// How the authorizer names a role, a binding or an account when it says why it allows something.
+fn as_the_authorizer_names(object: &Value) -> Option<String> {
+    let kind = text_at(object, "/kind");
+    let in_namespace = format!("{}/{}", name(object), text_at(object, "/metadata/namespace"));
+    match kind_of(object).trim_end_matches(".rbac.authorization.k8s.io") {
+        "ClusterRole" | "ClusterRoleBinding" | "Role" => Some(format!(" {kind} {:?}", name(object))),
+        "RoleBinding" | "ServiceAccount" => Some(format!(" {kind} {in_namespace:?}")),
+        _ => None,
+    }
+}
+
+impl Changes {
+    /// Refuses a change by which `object` would be lost or changed for good, or else records it.
+    pub(super) fn destroy(&self, object: &ObjectId, why: &str) -> Result<()> {
+        if !self.allowed.contains(&Need::Destroy) {
+            bail!("that cannot be undone, and needs --allow destroy: {object}: {why}");
+        }
+        let how = format!("under --allow destroy: {why}");
+        self.cluster().log.emit(Event::LeftChanged { object: object.to_string(), how });
+        Ok(())
+    }
+
+    pub(super) async fn ensure_undo_is_allowed(&self, verb: &str, target: &Target) -> Result<()> {
+        if self.cluster().permission(verb, target).await?.is_none() {
+            bail!("permission denied: the undo would have to {verb} {}, so the change was not made", target.objects);
+        }
+        Ok(())
+    }
+
+    /// Refuses to take away the role, binding or account by which the undo would have to `verb` it.
+    pub(super) async fn check_own_access(&self, id: &ObjectId, object: &Value, verb: &str) -> Result<()> {
+        let Some(named) = as_the_authorizer_names(object) else { return Ok(()) };
+        let journal = Target::all(&Resource::secrets(), Some(NAMESPACE));
+        for (verb, target) in [(verb, &id.target()), ("delete", &journal)] {
+            if self.cluster().permission(verb, target).await?.is_some_and(|reason| reason.contains(&named)) {
+                return self.destroy(id, "this run's own permissions come from it");
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses to remove a pod that holds data.
+    pub(super) async fn check_pod(&self, pod: &Value) -> Result<()> {
+        match data_in_pod(pod) {
+            Some(volume) if !self.is_own(pod).await? => {
+                let id = Target::all(&Resource::pods(), None).id_of(pod);
+                self.destroy(&id, &format!("the data in its emptyDir volume {volume} goes with it"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a patch that the server would not take back, or that takes something else with it.
+    pub(super) async fn check_patch(&mut self, id: &ObjectId, preview: &Preview) -> Result<()> {
+        let Preview { before, after } = preview;
+        let pristine = without_reverts(id, before, &self.undos());
+        let is_deleted_by_the_case = self.undos().iter().any(|undo| undo.is_deletion_of(before));
+        let refusal = match (one_way::refusal(before, after), self.schema_with_rules(&id.resource).await?) {
+            // Its saved copy has the finalizer.
+            _ if is_deleted_by_the_case => None,
+            (None, Some(schema)) => one_way::refusal_by_schema(&schema, before, after),
+            (refusal, _) => refusal,
+        };
+        if let Some(why) = refusal.as_deref().or(one_way::loss(&pristine, after)) {
+            self.destroy(id, why)?;
+        }
+        let asks_for_an_upgrade = *id == ObjectId::cluster_version()
+            && before["spec"]["desiredUpdate"] != after["spec"]["desiredUpdate"]
+            && !after["spec"]["desiredUpdate"].is_null();
+        if asks_for_an_upgrade && !self.allowed.contains(&Need::Upgrade) {
+            bail!("that starts an upgrade, which cannot be undone and needs --allow upgrade");
+        }
+        if owners(before) != owners(after) && !owners(after).is_empty() {
+            let living = self.cluster().living_owners(after).await?;
+            if !living.iter().any(|(_, owner)| owners(after).iter().any(|named| named["uid"] == uid(owner))) {
+                self.destroy(id, "none of its owners would exist, so the garbage collector would delete it")?;
+            }
+        }
+        if one_way::revokes(before, after) {
+            self.check_own_access(id, before, "patch").await?;
+        }
+        if one_way::evicts_pods(before, after) {
+            self.check_may_be_drained(before).await?;
+        }
+        if one_way::removes_pods(before, after) {
+            self.check_pods_of(id, before).await?;
+        }
+        Ok(())
+    }
+
+    async fn check_pods_of(&self, id: &ObjectId, workload: &Value) -> Result<()> {
+        let template =
+            serde_json::json!({"metadata": workload["metadata"], "spec": workload["spec"]["template"]["spec"]});
+        if data_in_pod(&template).is_none() {
+            return Ok(());
+        }
+        let owned = self.owned_objects(id.namespace.as_deref()).await?;
+        let dependents = collected(&owned, &mut HashSet::from([uid(workload).to_owned()]));
+        for pod in dependents.iter().filter(|one| one.id.resource == Resource::pods()) {
+            if let Some(pod) = self.cluster().api.get(&pod.id.path()).await? {
+                self.check_pod(&pod).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The schema of a custom type, if it can be read and has validation rules.
+    async fn schema_with_rules(&mut self, resource: &Resource) -> Result<Option<Arc<Value>>> {
+        if !resource.group.contains('.') {
+            return Ok(None);
+        }
+        let key = resource.collection_path(None);
+        if let Some(known) = self.schemas.get(&key) {
+            return Ok(known.clone());
+        }
+        let definition = match self.cluster().api.get(&resource.definition_path()).await {
+            Err(error) if !error.is_transient() => Value::Null,
+            found => found?.unwrap_or_default(),
+        };
+        let version =
+            items_at(&definition, "/spec/versions").iter().find(|version| version["name"] == *resource.version);
+        let schema = version.map(|version| &version["schema"]["openAPIV3Schema"]);
+        let schema =
+            schema.filter(|schema| schema.to_string().contains("x-kubernetes-validations")).cloned().map(Arc::new);
+        Ok(self.schemas.entry(key).or_insert(schema).clone())
+    }
+}

@@ -1,0 +1,93 @@
+//! Sends a write that carries its object's resourceVersion, so that it can land at most once.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::changes::Changes;
+use crate::cluster::{ApiError, Call, ObjectId, version_of};
+use crate::journal::Lock;
+use crate::object::uid;
+
+/// How often a write is prepared anew because others keep writing first.
+pub const MOST_TRIES: usize = 50;
+
+/// A write that is about to be sent.
+pub struct Write<'a> {
+    pub id: &'a ObjectId,
+    /// The object as it was previewed.
+    pub before: &'a Value,
+    pub call: Call,
+    /// Whether the latest entry of the journal is this write's.
+    pub is_journaled: bool,
+    /// Whether the write moves the object's generation, which then tells if it has landed.
+    pub moves_generation: bool,
+}
+
+/// What has become of a write.
+pub enum Sent {
+    /// It was made, and this is the server's reply.
+    Made(Value),
+    /// Its reply was lost, and the object shows that it was made.
+    Seen,
+    /// It was not made, and never will be, because someone else wrote first.
+    Outdated,
+    /// It was not made.
+    Refused(ApiError),
+}
+
+impl Changes {
+    /// Sends `write`. If its reply is lost, `is_made` looks at the object before it is sent again.
+    /// An error means that it may have been made.
+    pub(super) async fn send(&mut self, write: Write<'_>, is_made: impl Fn(Option<&Value>) -> bool) -> Result<Sent> {
+        let Write { id, before, .. } = write;
+        let api = self.cluster().api.clone();
+        let start = Instant::now();
+        let mut pause = Duration::from_millis(50);
+        let mut is_in_doubt = false;
+        let sent = loop {
+            self.ensure_lock().await?;
+            self.set_doubt(&write, true);
+            let error = match api.once(write.call.clone()).await {
+                Ok(reply) => break Sent::Made(reply),
+                Err(error) if error.is_transient() || is_in_doubt => error,
+                Err(error) if error.is_conflict() => break Sent::Outdated,
+                Err(error) => break Sent::Refused(error),
+            };
+            is_in_doubt |= error.may_have_landed();
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+            let current = api.get(&id.path()).await?;
+            if current.as_ref().and_then(version_of) == version_of(before) {
+                if error.is_transient() && start.elapsed() < api.outage_wait {
+                    continue;
+                }
+                bail!("the write was not confirmed: {error}");
+            }
+            // The resourceVersion has moved, so nothing that was sent can land any more.
+            self.set_doubt(&write, false);
+            let is_untouched = |now: &Value| {
+                write.moves_generation
+                    && uid(now) == uid(before)
+                    && now["metadata"]["generation"] == before["metadata"]["generation"]
+            };
+            match current {
+                _ if !is_in_doubt => break Sent::Outdated,
+                current if is_made(current.as_ref()) => break Sent::Seen,
+                Some(now) if is_untouched(&now) => break Sent::Outdated,
+                _ => {
+                    bail!("its reply was lost and someone else has written since, so it may or may not have been made")
+                }
+            }
+        };
+        self.set_doubt(&write, false);
+        Ok(sent)
+    }
+
+    fn set_doubt(&mut self, write: &Write<'_>, may_land: bool) {
+        if let Some(entry) = self.pending.last_mut().filter(|_| write.is_journaled) {
+            entry.progress.lands_by = may_land.then(|| Instant::now() + Lock::write_lands_within());
+        }
+    }
+}

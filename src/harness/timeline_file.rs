@@ -1,0 +1,69 @@
+//! `timeline.jsonl`, while a run writes it.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::artifacts::TIMELINE;
+use crate::record::Entry;
+
+/// A failure to write is remembered, and stops nothing.
+pub struct TimelineFile {
+    path: PathBuf,
+    file: BufWriter<File>,
+    failure: Option<io::Error>,
+}
+
+fn write_line(file: &mut BufWriter<File>, mut entry: Entry) -> io::Result<()> {
+    entry.event.make_presentable();
+    serde_json::to_writer(&mut *file, &entry)?;
+    file.write_all(b"\n")
+}
+
+impl TimelineFile {
+    pub fn create(folder: &Path) -> Result<Self> {
+        let path = folder.join(TIMELINE);
+        let file = File::create(&path).with_context(|| format!("cannot write to {}", folder.display()))?;
+        Ok(Self { path, file: BufWriter::new(file), failure: None })
+    }
+
+    /// Adds `entry`, without the secrets that are known now.
+    pub fn append(&mut self, entry: Entry) {
+        if let Err(error) = write_line(&mut self.file, entry) {
+            self.failure = Some(error);
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if let Err(error) = self.file.flush() {
+            self.failure = Some(error);
+        }
+    }
+
+    /// Fails if anything could not be written.
+    pub fn check(&mut self) -> Result<()> {
+        self.flush();
+        match &self.failure {
+            Some(error) => bail!("cannot write {TIMELINE}: {error}"),
+            None => Ok(()),
+        }
+    }
+
+    /// Writes the file anew, without the secrets that have become known since.
+    pub fn redact_again(&mut self) -> Result<()> {
+        self.flush();
+        let partial = self.path.with_added_extension("partial");
+        let rewrite = || -> io::Result<_> {
+            let mut file = BufWriter::new(File::create(&partial)?);
+            for line in BufReader::new(File::open(&self.path)?).lines() {
+                write_line(&mut file, serde_json::from_str(&line?)?)?;
+            }
+            file.flush()?;
+            fs::rename(&partial, &self.path).map(|()| file)
+        };
+        self.file = rewrite().with_context(|| format!("cannot write {}", self.path.display()))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! The undo of a command.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::labs::{LabHost, NodeAddress, tracked};
+use crate::text::random_token;
+
+/// Runs a command's `undo`, once the command itself is certainly over.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct UndoCommand {
+    /// `None` for the lab host.
+    pub node: Option<NodeAddress>,
+    /// The `undo`, with its values.
+    pub script: String,
+    /// How long one try may take.
+    pub timeout_seconds: u64,
+    /// The name under which the command was tracked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// The secrets among the script's values, so that another process can hide them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+}
+
+impl UndoCommand {
+    /// Where it runs, in words.
+    pub fn place(&self) -> &str {
+        self.node.as_ref().map_or("the lab host", |node| &node.name)
+    }
+
+    pub(in crate::journal) async fn run(&self, host: &LabHost) -> Result<()> {
+        let timeout = Duration::from_secs(self.timeout_seconds);
+        let mut script = self.script.clone();
+        if let Some(token) = &self.token {
+            let stopped = host.run(self.node.as_ref(), &tracked::stop(token), timeout).await?;
+            stopped.success().context("the command may still be running")?;
+            // An undo whose link drops must not run on beside the next try.
+            script = tracked::wrap(&format!("{token}-{}", random_token()), &script);
+        }
+        host.run(self.node.as_ref(), &script, timeout).await?.success().map(drop)
+    }
+}

@@ -1,0 +1,129 @@
+//! The undo of a patch.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::case::json_word;
+use crate::cluster::{Call, ObjectId};
+use crate::journal::attempt::{Attempt, Found, Licence, Outcome};
+use crate::object::managers::lost_between;
+use crate::object::revert::{Edit, FieldPath, difference};
+use crate::object::{is_terminating, items_at};
+use crate::redact;
+use crate::text::name_some;
+
+/// Takes back the fields that one patch changed, or several in a row.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Revert {
+    /// The object.
+    pub object: ObjectId,
+    /// What the patch changed. Of several, all but the latest.
+    #[serde(flatten)]
+    pub edit: Edit,
+    /// Kept apart, because the entry is stored before that write, which may never land.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Edit>,
+    /// Whether the patch went to the subresource `status`.
+    pub of_status: bool,
+    /// The fields that others owned before, in the form of `managedFields`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<Value>,
+}
+
+/// Whether a merge patch holds only numbers, flags and single words, and so can be printed.
+fn is_plain(patch: &Value) -> bool {
+    match patch {
+        Value::Object(fields) => fields.iter().all(|(key, value)| !redact::names_a_credential(key) && is_plain(value)),
+        Value::String(word) => word.len() <= 20 && word.chars().all(|c| c.is_ascii_alphabetic()),
+        other => !other.is_array(),
+    }
+}
+
+impl Revert {
+    /// The latest first.
+    fn edits(&self) -> impl Iterator<Item = &Edit> {
+        self.latest.iter().chain([&self.edit])
+    }
+
+    /// Whether it changes the field that `keys` lead to.
+    pub fn touches(&self, keys: &[String]) -> bool {
+        self.edits().any(|edit| edit.touches(keys))
+    }
+
+    pub(super) fn taken_back(&self, current: &Value) -> Value {
+        self.edits().fold(current.clone(), |state, edit| edit.taken_back(&state))
+    }
+
+    fn overwritten(&self, current: &Value) -> Value {
+        let mut wanted = current.clone();
+        for edit in self.edits() {
+            json_patch::merge(&mut wanted, &edit.reversal());
+        }
+        wanted
+    }
+
+    /// The fields that are not as they were. Where an `earlier` patch changed one too, that patch's undo decides.
+    fn unrestored(&self, current: &Value, earlier: &[&Self]) -> Vec<FieldPath> {
+        let of_latest = self.latest.iter().flat_map(|latest| latest.unrestored(current));
+        let mut fields: Vec<_> = of_latest.filter(|field| !self.edit.touches(field)).collect();
+        fields.extend(self.edit.unrestored(current));
+        // A status belongs to its controller, which writes it anew as it sees fit.
+        fields.retain(|field| field.first().is_some_and(|section| section != "status"));
+        fields.retain(|field| !earlier.iter().any(|revert| revert.touches(field)));
+        fields
+    }
+
+    pub(super) fn learn_secrets(&self) {
+        let learn = if self.object.target().are_secrets() { redact::learn_secret } else { redact::learn_object };
+        self.edits().flat_map(|edit| [&edit.before, &edit.after]).for_each(learn);
+    }
+
+    /// `stored` gives the command that prints a part of the entry.
+    pub(super) fn command_line(&self, stored: impl Fn(&str) -> String) -> String {
+        const REVERSAL: &str = r#"revert | reduce (.latest // empty, .) as $e ({}; . * ($e.after | walk(if type == "object" then . else null end)) * $e.before)"#;
+        let reversal = self.edit.reversal();
+        let holds_data = reversal.get("data").or(reversal.get("binaryData")).is_some();
+        let is_printed = self.latest.is_none() && is_plain(&reversal) && !holds_data;
+        let patch = if is_printed { json_word(&reversal) } else { format!("\"$({})\"", stored(REVERSAL)) };
+        let subresource = if self.of_status { " --subresource status" } else { "" };
+        format!("oc patch {}{subresource} --type merge -p {patch}", self.object)
+    }
+
+    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>, earlier: &[&Self]) -> Result<Outcome> {
+        let Some(Found { id, current: Some(current) }) = attempt.find(&self.object).await? else {
+            return Ok(Outcome::Done);
+        };
+        let is_forced = attempt.licence == Licence::Forced;
+        let mut wanted = if is_forced { self.overwritten(&current) } else { self.taken_back(&current) };
+        if is_terminating(&current) {
+            // The server lets no finalizer be added now.
+            let present = items_at(&current, "/metadata/finalizers");
+            if let Some(finalizers) = wanted.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut) {
+                finalizers.retain(|finalizer| present.contains(finalizer));
+            }
+        }
+        let reverted = if wanted == current {
+            attempt.fence_off(&id, current).await?
+        } else {
+            let patch = Call::merge_unchanged(id.patch_path(self.of_status), &current, &difference(&current, &wanted));
+            let reverted = match attempt.api.once(patch).await {
+                // Our fields do not go with the values that someone has given the others.
+                Err(error) if error.is_invalid() && !self.unrestored(&wanted, &[]).is_empty() => {
+                    return Ok(Outcome::Differs(format!("someone has changed it since, and {error}")));
+                }
+                reverted => reverted?,
+            };
+            attempt.progress.lands_by = None;
+            attempt.progress.displaced = if is_forced { Vec::new() } else { lost_between(&current, &reverted) };
+            reverted
+        };
+        attempt.give_back_fields(&id, &reverted, &[&attempt.progress.displaced, &self.owners]).await?;
+        let fields = self.unrestored(&reverted, earlier);
+        let fields: Vec<_> = fields.iter().map(|field| format!(".{}", field.join("."))).collect();
+        if fields.is_empty() || is_terminating(&reverted) {
+            return Ok(Outcome::Done);
+        }
+        Ok(Outcome::Differs(format!("someone else's value stays in {}", name_some(&fields))))
+    }
+}

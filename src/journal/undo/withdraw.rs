@@ -1,0 +1,41 @@
+//! The undo of a request for an upgrade that has not been accepted.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::cluster::{Call, ObjectId};
+use crate::journal::attempt::{Attempt, Found, Outcome};
+use crate::object::revert::difference;
+use crate::object::text_at;
+
+/// Puts back ClusterVersion's `desiredUpdate`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Withdraw {
+    /// The release that was asked for.
+    pub image: String,
+    /// `desiredUpdate` before.
+    pub before: Value,
+    /// The fields that others owned before, in the form of `managedFields`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<Value>,
+}
+
+impl Withdraw {
+    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<Outcome> {
+        let Some(Found { id, current: Some(current) }) = attempt.find(&ObjectId::cluster_version()).await? else {
+            return Ok(Outcome::Done);
+        };
+        // Once the release is accepted, withdrawing the request would ask for a downgrade.
+        if text_at(&current, "/status/desired/image") == self.image {
+            return Ok(Outcome::Done);
+        }
+        let withdrawn = if text_at(&current, "/spec/desiredUpdate/image") == self.image {
+            let patch = json!({"spec": {"desiredUpdate": difference(&current["spec"]["desiredUpdate"], &self.before)}});
+            attempt.api.once(Call::merge_unchanged(id.path(), &current, &patch)).await?
+        } else {
+            attempt.fence_off(&id, current).await?
+        };
+        attempt.give_back_fields(&id, &withdrawn, &[&self.owners]).await.map(|()| Outcome::Done)
+    }
+}
