@@ -12,7 +12,7 @@ pub enum Bug {
     ProvisioningUnavailable,
     /// openshift-controller-manager stays available with no pods under Unmanaged
     UnmanagedAvailable,
-    /// openshift-samples does not report Progressing when its Config is deleted
+    /// openshift-samples reports nothing while its Config is being deleted
     SamplesNotProgressing,
     /// A re-created openshift-samples lacks Degraded for minutes
     DegradedMissing,

@@ -12,6 +12,8 @@ requires:
     - object: configs.samples/cluster
       is: {.spec.managementState: Managed}
 disturbs: [openshift-samples]
+# The operator would not bring back the tags that a site has added to a managed stream.
+preserve: imagestreams.image.openshift.io -n openshift
 steps:
   - step: Set the operator to ${state}
     patch:

@@ -42,7 +42,7 @@ bug_matrix! {
     unavailable_on_4_9: "provisioning-unavailable --release 4.9", "delete-provisioning-cr", "baremetal: Available=False";
     unmanaged: "unmanaged-available", "unmanaged-operand-deleted", "becomes {Available: False}";
     unmanaged_on_4_1: "unmanaged-available --release 4.1", "unmanaged-operand-deleted", "Available=True (AsExpected)";
-    not_progressing: "samples-not-progressing", "delete-samples-config", "becomes {Progressing: True}";
+    not_progressing: "samples-not-progressing", "delete-samples-config", "reason: DeletionInProgress}}";
     degraded_missing: "degraded-missing", "delete-samples-clusteroperator", "no Degraded condition";
     stale_time: "stale-transition-time", "upgrade-transition-times", "transitioned: true";
     null_related: "null-related-objects", "upgrade-transition-times", "relatedObjects is null or empty";

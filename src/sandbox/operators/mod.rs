@@ -8,6 +8,7 @@ mod controller_manager;
 mod machine_api;
 mod payload;
 mod report;
+mod sample_content;
 mod samples;
 
 use std::sync::Arc;

@@ -8,12 +8,13 @@ use crate::sandbox::kit::Kit;
 use crate::text::sha256;
 
 pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
-pub const NAMESPACES: [&str; 5] = [
+pub const NAMESPACES: [&str; 6] = [
     MACHINE_API_NAMESPACE,
     "openshift-controller-manager",
     "openshift-route-controller-manager",
     "openshift-controller-manager-operator",
     "openshift-cluster-samples-operator",
+    "openshift",
 ];
 
 pub struct Component {
@@ -103,7 +104,14 @@ impl Component {
             "cluster-autoscaler" => {
                 related.extend([namespaced("autoscaling.openshift.io", "machineautoscalers"), role])
             }
-            "openshift-samples" => related.push(entry("samples.operator.openshift.io", "configs", "cluster")),
+            "openshift-samples" => {
+                let samples = |group, resource| json!({"group": group, "resource": resource, "name": "", "namespace": "openshift"});
+                related.extend([
+                    entry("samples.operator.openshift.io", "configs", "cluster"),
+                    samples("template.openshift.io", "templates"),
+                    samples("image.openshift.io", "imagestreams"),
+                ]);
+            }
             _ => related.extend([
                 entry("operator.openshift.io", "openshiftcontrollermanagers", "cluster"),
                 entry("", "namespaces", NAMESPACES[1]),

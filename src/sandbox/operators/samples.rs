@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::controller::{Pass, StandIn};
 use super::payload::{Component, SAMPLES};
 use super::report::{Line, Report};
+use super::sample_content;
 use crate::object::{is_terminating, items_at, text_at, uid};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::Kit;
@@ -21,6 +22,8 @@ const UNREACHABLE: &str = "TermsBasedRegistryUnreacahable";
 pub struct Samples {
     /// The UID and managementState of the Config that it last acted on.
     handled: Option<(String, String)>,
+    /// The UID and generation of the Config that the samples were last installed for.
+    installed: Option<(String, Value)>,
     config_gone_since: Option<Instant>,
     operator_gone_since: Option<Instant>,
     /// The Config that it made Removed for want of a registry.
@@ -36,7 +39,8 @@ fn countdown(kit: &Kit, since: &mut Option<Instant>, seconds: f64) -> Option<Dur
 
 impl StandIn for Samples {
     const COMPONENT: &'static Component = &SAMPLES;
-    const WATCHES: &'static [&'static str] = &["configs.samples/cluster"];
+    const WATCHES: &'static [&'static str] =
+        &["configs.samples/cluster", sample_content::STREAMS, sample_content::TEMPLATES];
 
     async fn sync(&mut self, pass: &Pass<'_>) -> Result<Option<Duration>> {
         let kit = pass.kit;
@@ -84,16 +88,11 @@ impl Samples {
 
     async fn finalize(&self, report: &mut Report<'_>, config: &Value) -> Result<()> {
         let (kit, reason) = (report.kit, "DeletionInProgress");
-        let progressing = if kit.has(Bug::SamplesNotProgressing) { "False" } else { "True" };
-        self.write_each(
-            report,
-            [
-                ("Available", "True", reason, ""),
-                ("Progressing", progressing, reason, ""),
-                ("Degraded", "False", reason, ""),
-            ],
-        )
-        .await?;
+        if !kit.has(Bug::SamplesNotProgressing) {
+            let lines = [("Available", "True"), ("Progressing", "True"), ("Degraded", "False")];
+            self.write_each(report, lines.map(|(name, status)| (name, status, reason, ""))).await?;
+        }
+        sample_content::remove(kit).await?;
         kit.pause(7.0).await;
         let others: Vec<_> =
             items_at(config, "/metadata/finalizers").iter().filter(|finalizer| *finalizer != FINALIZER).collect();
@@ -133,6 +132,7 @@ impl Samples {
         } else if state == "Removed" || state == "Unmanaged" {
             if state == "Removed" && earlier_state.is_some_and(|earlier| earlier != state) {
                 report.write(&[("Progressing", "True", "", &format!("Deleting samples at {release}"))]).await?;
+                sample_content::remove(kit).await?;
                 kit.pause(4.4).await;
             }
             // Unmanaged is from the source. The reasons came with 4.2.
@@ -164,8 +164,15 @@ impl Samples {
                     ],
                 )
                 .await?;
+                if kit.has(Bug::SamplesNotProgressing) {
+                    // The code with that bug does report the reinstall, which a case must not take for the deletion.
+                    report.write(&[("Progressing", "True", "", "")]).await?;
+                }
                 kit.pause(9.0).await;
             }
+            let current = Some((uid(config).to_owned(), config["metadata"]["generation"].clone()));
+            sample_content::install(kit, config, release, self.installed != current).await?;
+            self.installed = current;
             let message = format!("Samples installation successful at {release}");
             self.write_each(
                 report,
