@@ -21,6 +21,7 @@ use crate::report::{html, junit, polarion};
 pub fn report(folders: &[PathBuf], baselines: &[PathBuf], output: Option<PathBuf>) -> Result<Exit> {
     let baselines = baselines.iter().map(|folder| artifacts::read_results(folder)).collect::<Result<Vec<_>>>()?;
     let compared = |mut results: Results| {
+        results.make_presentable();
         // The lab's own baselines, which may be shards; or all of them, if it has none.
         let has_own = baselines.iter().any(|baseline| baseline.lab == results.lab);
         let cases = baselines

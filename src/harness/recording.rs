@@ -39,7 +39,7 @@ struct Folder {
 
 struct Scribe {
     folder: Option<Folder>,
-    /// It gets each event as it was, so that hiding a secret changes no verdict.
+    /// It gets each event with its secrets, so that hiding them changes no verdict.
     fold: Fold,
     console: Option<Console>,
     baseline: Option<Results>,
@@ -100,7 +100,8 @@ impl Scribe {
 
     fn take(&mut self, message: Message) {
         match message {
-            Message::Entry(entry) => {
+            Message::Entry(mut entry) => {
+                entry.event.rewrite_text(redact::tidy);
                 self.fold.take(&entry);
                 if let Some(console) = &mut self.console {
                     console.show(&entry, &self.fold);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::artifacts::TIMELINE;
 use crate::record::Entry;
+use crate::redact::presentable;
 
 /// A failure to write is remembered, and stops nothing.
 pub struct TimelineFile {
@@ -17,7 +18,7 @@ pub struct TimelineFile {
 }
 
 fn write_line(file: &mut BufWriter<File>, mut entry: Entry) -> io::Result<()> {
-    entry.event.make_presentable();
+    entry.event.rewrite_text(presentable);
     serde_json::to_writer(&mut *file, &entry)?;
     file.write_all(b"\n")
 }

@@ -177,21 +177,29 @@ impl From<&CaseMeta> for CaseInfo {
 impl CaseInfo {
     /// Redacts, clips and escapes the free text.
     pub fn make_presentable(&mut self) {
+        self.rewrite_text(presentable);
+    }
+
+    fn rewrite_text(&mut self, how: Rewriting) {
         let outline = self.outline.iter_mut().flat_map(|step| {
             [&mut step.title].into_iter().chain(&mut step.command).chain(&mut step.undo).chain(&mut step.expected)
         });
         let lists = self.bugs.iter_mut().chain(&mut self.tags).chain(self.parameters.values_mut());
-        present([&mut self.title, &mut self.description, &mut self.place].into_iter().chain(lists).chain(outline));
+        rewrite(how, [&mut self.title, &mut self.description, &mut self.place].into_iter().chain(lists).chain(outline));
     }
 }
 
-pub(super) fn present<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
-    texts.into_iter().filter(|text| !text.is_empty()).for_each(|text| *text = presentable(text));
+/// What is done to each piece of free text.
+pub type Rewriting = fn(&str) -> String;
+
+pub(super) fn rewrite<'a>(how: Rewriting, texts: impl IntoIterator<Item = &'a mut String>) {
+    texts.into_iter().filter(|text| !text.is_empty()).for_each(|text| *text = how(text));
 }
 
-pub(super) fn present_checks(checks: &mut [Check]) {
+pub(super) fn rewrite_checks(how: Rewriting, checks: &mut [Check]) {
     for check in checks {
-        present(
+        rewrite(
+            how,
             [&mut check.object, &mut check.expected, &mut check.actual, &mut check.place]
                 .into_iter()
                 .chain(&mut check.seen)
@@ -202,38 +210,40 @@ pub(super) fn present_checks(checks: &mut [Check]) {
 }
 
 impl Event {
-    /// Redacts, clips and escapes the free text. Every event passes here before it is stored.
-    pub fn make_presentable(&mut self) {
+    /// Passes the free text through `how`.
+    pub fn rewrite_text(&mut self, how: Rewriting) {
         match self {
-            Self::RunStarted(header) => present([&mut header.lab, &mut header.target_arguments]),
-            Self::Selected(info) => info.make_presentable(),
+            Self::RunStarted(header) => rewrite(how, [&mut header.lab, &mut header.target_arguments]),
+            Self::Selected(info) => info.rewrite_text(how),
             Self::Connected { route, facts } => {
-                present([route].into_iter().chain(&mut facts.release).chain(&mut facts.platform))
+                rewrite(how, [route].into_iter().chain(&mut facts.release).chain(&mut facts.platform))
             }
-            Self::StepStarted { title, command, .. } => present([title].into_iter().chain(command)),
-            Self::StepEnded { checks, .. } => present_checks(checks),
+            Self::StepStarted { title, command, .. } => rewrite(how, [title].into_iter().chain(command)),
+            Self::StepEnded { checks, .. } => rewrite_checks(how, checks),
             Self::Judged { message, checks, .. } => {
-                present([message]);
-                present_checks(checks);
+                rewrite(how, [message]);
+                rewrite_checks(how, checks);
             }
             Self::Change { status, .. } => {
-                present(&mut status.version);
+                rewrite(how, &mut status.version);
                 for condition in &mut status.conditions {
-                    present(
+                    rewrite(
+                        how,
                         [&mut condition.name, &mut condition.status, &mut condition.reason, &mut condition.message]
                             .into_iter()
                             .chain(&mut condition.since),
                     );
                 }
             }
-            Self::UndoStored { what, command, .. } => present([what, command]),
-            Self::LeftChanged { how, .. } => present([how]),
+            Self::UndoStored { what, command, .. } => rewrite(how, [what, command]),
+
             Self::Note { text, .. }
+            | Self::LeftChanged { how: text, .. }
             | Self::Blind { why: text, .. }
             | Self::UndoFailed { why: text, .. }
             | Self::NotRecovered { why: text, .. }
             | Self::UpgradeStarted { image: text }
-            | Self::UpgradeEnded { version: text, .. } => present([text]),
+            | Self::UpgradeEnded { version: text, .. } => rewrite(how, [text]),
             Self::CaseStarted { .. }
             | Self::CaseEnded { .. }
             | Self::UndoDone { .. }

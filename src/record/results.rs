@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::event::{CaseInfo, Polarion, present, present_checks};
+use super::event::{CaseInfo, Polarion, rewrite, rewrite_checks};
 use crate::judge::contract::{Finding, UpgradeSummary};
 use crate::judge::{Check, Verdict};
+use crate::redact::presentable;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -146,10 +147,10 @@ impl Exit {
 
 impl Attempt {
     fn make_presentable(&mut self) {
-        present([&mut self.message].into_iter().chain(&mut self.notes));
+        rewrite(presentable, [&mut self.message].into_iter().chain(&mut self.notes));
         for step in &mut self.steps {
-            present([&mut step.title].into_iter().chain(&mut step.command));
-            present_checks(&mut step.checks);
+            rewrite(presentable, [&mut step.title].into_iter().chain(&mut step.command));
+            rewrite_checks(presentable, &mut step.checks);
         }
     }
 }
@@ -171,19 +172,22 @@ impl CaseResult {
 impl Results {
     /// Redacts, clips and escapes the free text. Judging is over by now, so hiding a secret changes no verdict.
     pub fn make_presentable(&mut self) {
-        present([&mut self.lab, &mut self.restore_command]);
-        present([&mut self.route, &mut self.release, &mut self.platform].into_iter().flatten());
-        present(&mut self.notes);
-        present(self.blind_spans.iter_mut().map(|span| &mut span.why));
-        present(self.left_changed.iter_mut().map(|left| &mut left.how));
-        present(self.upgrade.iter_mut().map(|upgrade| &mut upgrade.version));
-        present(self.findings.iter_mut().flat_map(|finding| [&mut finding.message, &mut finding.reason]));
+        rewrite(presentable, [&mut self.lab, &mut self.restore_command]);
+        rewrite(presentable, [&mut self.route, &mut self.release, &mut self.platform].into_iter().flatten());
+        rewrite(presentable, &mut self.notes);
+        rewrite(presentable, self.blind_spans.iter_mut().map(|span| &mut span.why));
+        rewrite(presentable, self.left_changed.iter_mut().map(|left| &mut left.how));
+        rewrite(presentable, self.upgrade.iter_mut().map(|upgrade| &mut upgrade.version));
+        rewrite(presentable, self.findings.iter_mut().flat_map(|finding| [&mut finding.message, &mut finding.reason]));
         for remaining in &mut self.remaining {
-            present([&mut remaining.what].into_iter().chain(&mut remaining.why).chain(&mut remaining.command));
+            rewrite(
+                presentable,
+                [&mut remaining.what].into_iter().chain(&mut remaining.why).chain(&mut remaining.command),
+            );
         }
         for case in &mut self.cases {
             case.info.make_presentable();
-            present([&mut case.message]);
+            rewrite(presentable, [&mut case.message]);
             case.attempts.iter_mut().for_each(Attempt::make_presentable);
         }
     }

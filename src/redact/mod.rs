@@ -11,4 +11,4 @@ mod text;
 
 pub use objects::{learn_object, learn_secret, redact_within, vouch_for};
 pub use shapes::names_a_credential;
-pub use text::{HIDDEN, knowledge, learn, learn_encoded, presentable, redact, shortened};
+pub use text::{HIDDEN, knowledge, learn, learn_encoded, presentable, redact, shortened, tidy};

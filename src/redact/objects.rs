@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::shapes::{is_literal, names_a_credential};
-use super::text::{HIDDEN, learn, learn_credential, learn_credentials_in, learn_encoded, redact};
+use super::text::{HIDDEN, learn, learn_credentials_in, learn_encoded, may_be_a_name, redact};
 use crate::text::printable;
 
 /// Keys of a Secret whose values are public, and appear all over a cluster.
@@ -36,7 +36,7 @@ pub fn learn_object(value: &Value) {
             for (key, entry) in map.iter().filter(|(key, _)| !PROSE.contains(&key.as_str()) && *key != "managedFields")
             {
                 match entry.as_str() {
-                    Some(text) if holds_a_credential(map, key, text) => learn_credential(text),
+                    Some(text) if holds_a_credential(map, key, text) && !may_be_a_name(key, text) => learn(text),
                     _ => learn_object(entry),
                 }
             }
@@ -44,7 +44,7 @@ pub fn learn_object(value: &Value) {
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
                 match item.as_str() {
-                    Some(text) if follows_such_an_option(items, index, text) => learn_credential(text),
+                    Some(text) if follows_such_an_option(items, index, text) => learn(text),
                     _ => learn_object(item),
                 }
             }
@@ -149,13 +149,13 @@ mod tests {
     fn credentials_are_learned_from_any_object_but_names_and_prose_are_not() {
         learn_object(&json!({
             "data": {"install-config": "bmc:\n  password: in-a-file-1\n"},
-            "env": [{"name": "DB_PASSWORD", "value": "in-a-variable-1"}],
+            "env": [{"name": "DB_PASSWORD", "value": "in-a-variable"}],
             "args": ["--api-key", "in-an-argument-1"],
             "source": "data:,%7B%22auth%22%3A%22in-a-url-1%22%7D",
             "pullSecret": "name-of-a-secret",
             "status": {"message": "bad password: mismatched"},
         }));
-        let all = "in-a-file-1 in-a-variable-1 in-an-argument-1 in-a-url-1 name-of-a-secret mismatched";
+        let all = "in-a-file-1 in-a-variable in-an-argument-1 in-a-url-1 name-of-a-secret mismatched";
         assert_eq!(redact(all), "[redacted] [redacted] [redacted] [redacted] name-of-a-secret mismatched");
     }
 

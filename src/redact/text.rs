@@ -21,6 +21,7 @@ const DEEPEST_ENCODING: usize = 2;
 /// How much of each further value is learned once the store is full.
 const HEAD: usize = 4096;
 const SHORTEST_LINE: usize = 8;
+const LONGEST_LINE: usize = 4000;
 
 /// Reports are read by these words, and a Secret that holds just one of them gives nothing away.
 const PUBLIC_WORDS: &str = "Available Progressing Degraded Upgradeable Failing Disabled Unknown Managed Unmanaged \
@@ -48,24 +49,26 @@ pub fn learn_encoded(encoded: &str) {
 
 /// Learns the credentials in a text that is not itself a secret.
 pub fn learn_credentials_in(text: &str) {
-    for credential in credentials_in(text) {
-        learn_credential(&credential);
-    }
+    credentials_in(text).iter().for_each(|credential| learn(credential));
 }
 
-/// Learns what stood under a key such as `password`, unless it could as well be the name of a Secret.
-pub fn learn_credential(value: &str) {
-    let is_a_name = value.contains('-') && value.chars().all(|c| c.is_ascii_lowercase() || "-.".contains(c));
-    if !is_a_name {
-        learn(value);
-    }
+/// Whether `value`, which stands under `key`, could as well be the name of a Secret.
+pub fn may_be_a_name(key: &str, value: &str) -> bool {
+    let key = key.trim_end_matches(|c: char| !c.is_ascii_alphabetic());
+    ["secret", "Secret", "credentials", "Credentials"].iter().any(|ending| key.ends_with(ending))
+        && value.contains('-')
+        && value.chars().all(|c| c.is_ascii_lowercase() || "-.".contains(c))
 }
 
 fn credentials_in(text: &str) -> Vec<String> {
+    const KEY_ENDING: usize = 20;
     let mut credentials = Vec::new();
     for reading in readings(text.as_bytes()) {
-        let found = shapes::credentials(&reading.bytes).into_iter();
-        credentials.extend(found.map(|range| String::from_utf8_lossy(&reading.bytes[range]).into_owned()));
+        for range in shapes::credentials(&reading.bytes) {
+            let key = String::from_utf8_lossy(&reading.bytes[range.start.saturating_sub(KEY_ENDING)..range.start]);
+            let value = String::from_utf8_lossy(&reading.bytes[range]);
+            credentials.extend((!may_be_a_name(&key, &value)).then(|| value.into_owned()));
+        }
     }
     credentials
 }
@@ -175,11 +178,15 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 
 /// `text` as it may be shown: redacted first, so that no cut leaves half a secret, then clipped and escaped.
 pub fn presentable(text: &str) -> String {
-    const LONGEST_LINE: usize = 4000;
     const LONGEST_TEXT: usize = 32_000;
     let redacted = redact(text);
     let lines: Vec<_> = redacted.split('\n').map(|line| clip_at_a_word(line, LONGEST_LINE)).collect();
     printable(&clip_at_a_word(&lines.join("\n"), LONGEST_TEXT)).into_owned()
+}
+
+/// `text` clipped and escaped. It keeps its secrets, unless it is so long that it may be cut in one.
+pub fn tidy(text: &str) -> String {
+    if text.len() <= LONGEST_LINE { printable(text).into_owned() } else { presentable(text) }
 }
 
 /// `text` cut to about `limit` bytes, in a way that leaves no half of a secret.
