@@ -157,7 +157,13 @@ impl Changes {
             } else {
                 Call::delete(id.path(), Some(&old_uid))
             };
-            let write = Write { id: &id, before: &object, call, is_journaled: is_saved, moves_generation: true };
+            let write = Write {
+                id: &id,
+                before: &object,
+                call,
+                is_journaled: is_saved,
+                moves_generation: object["metadata"]["generation"].is_number(),
+            };
             match self.send(write, is_gone).await? {
                 Sent::Made(_) | Sent::Seen => return Ok(true),
                 Sent::Refused(error) if !error.is_not_found() => {

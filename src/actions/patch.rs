@@ -9,7 +9,7 @@ use crate::case::PatchBody;
 use crate::cluster::{Call, ObjectId, Target, version_of};
 use crate::journal::{Revert, Undo};
 use crate::object::managers::lost_between;
-use crate::object::revert::{Edit, difference, is_applied};
+use crate::object::revert::Edit;
 
 /// A patch to one object.
 pub(super) struct Patch<'a> {
@@ -65,12 +65,10 @@ impl Patch<'_> {
 
     /// The undo of a change from `before` to `after`, made after the patches of `streak`.
     fn undo(&self, streak: Option<&Streak>, before: &Value, after: &Value) -> Undo {
-        let this = Edit::between(before, after);
-        let (edit, latest) = match streak {
-            Some(streak) => (Edit::between(&streak.original, before), Some(this)),
-            None => (this, None),
-        };
         let original = streak.map_or(before, |streak| &streak.original);
+        let whole = Edit::between(original, after);
+        let (edit, latest) =
+            if streak.is_some() { (Edit::between(original, before), Some(whole)) } else { (whole, None) };
         // Each on its own, because the write may never land.
         let owners = [lost_between(original, before), lost_between(before, after)].concat();
         Undo::Revert(Revert { object: self.id.clone(), edit, latest, of_status: self.of_status, owners })
@@ -151,9 +149,8 @@ impl Changes {
                 is_journaled: !matches!(reserved, Reserved::Nothing),
                 moves_generation: before["metadata"]["generation"] != after["metadata"]["generation"],
             };
-            let effect = difference(&edit.before, &edit.after);
             let unused = std::mem::replace(reserved, Reserved::Nothing);
-            let reply = match self.send(write, |now| now.is_some_and(|now| is_applied(&effect, now))).await? {
+            let reply = match self.send(write, |now| now.is_some_and(|now| edit.is_shown_by(now))).await? {
                 Sent::Made(reply) => reply,
                 Sent::Seen => return Ok(()),
                 Sent::Outdated => {

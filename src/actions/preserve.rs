@@ -14,27 +14,32 @@ const MOST_PRESERVED: usize = 1000;
 impl Changes {
     /// Journals the objects of `target`, and which they are.
     pub async fn preserve(&mut self, target: &Target) -> Result<()> {
+        let mut objects = self.cluster().api.read_whole(target).await?;
+        objects.retain(|object| !is_terminating(object) && !is_stamped_out(object));
+        let selection = &target.objects;
+        ensure!(
+            objects.len() <= MOST_PRESERVED,
+            "{selection} is past the limit of {MOST_PRESERVED} objects to preserve"
+        );
+        for verb in ["create", "patch", "delete"] {
+            self.ensure_undo_is_allowed(verb, target).await?;
+        }
+        self.prune_afterwards(target).await?;
+        for saved in objects {
+            self.store(Undo::Preserve(Preserve { object: target.id_of(&saved), saved })).await?;
+        }
+        Ok(())
+    }
+
+    /// Has the undo delete the objects of `target` that do not exist yet.
+    pub(super) async fn prune_afterwards(&mut self, target: &Target) -> Result<()> {
         let api = self.cluster().api.clone();
         let all = match target.named() {
             Some(_) => api.read(target).await?,
             None => api.outlines(&Target::all(&target.resource, target.namespace.as_deref())).await?,
         };
         let members = all.iter().map(|object| target.id_of(object).to_string()).collect();
-        let mut objects = api.read_whole(target).await?;
-        objects.retain(|object| !is_terminating(object) && !is_stamped_out(object));
-        ensure!(
-            objects.len() <= MOST_PRESERVED,
-            "{} is past the limit of {MOST_PRESERVED} objects to preserve",
-            target.objects
-        );
-        for verb in ["create", "patch", "delete"] {
-            self.ensure_undo_is_allowed(verb, target).await?;
-        }
         let selection = target.objects.to_string();
-        self.store(Undo::Prune(Prune { resource: target.resource.clone(), selection, members })).await?;
-        for saved in objects {
-            self.store(Undo::Preserve(Preserve { object: target.id_of(&saved), saved })).await?;
-        }
-        Ok(())
+        self.store(Undo::Prune(Prune { resource: target.resource.clone(), selection, members })).await
     }
 }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::changes::Changes;
-use crate::cluster::{ApiError, Call, ObjectId, version_of};
+use crate::cluster::{ApiError, Call, ObjectId, next_state, version_of};
 use crate::journal::Lock;
 use crate::object::uid;
 
@@ -67,22 +67,40 @@ impl Changes {
             }
             // The resourceVersion has moved, so nothing that was sent can land any more.
             self.set_doubt(&write, false);
-            let is_untouched = |now: &Value| {
-                write.moves_generation
-                    && uid(now) == uid(before)
-                    && now["metadata"]["generation"] == before["metadata"]["generation"]
-            };
-            match current {
-                _ if !is_in_doubt => break Sent::Outdated,
-                current if is_made(current.as_ref()) => break Sent::Seen,
-                Some(now) if is_untouched(&now) => break Sent::Outdated,
-                _ => {
-                    bail!("its reply was lost and someone else has written since, so it may or may not have been made")
-                }
-            }
+            let is_made = is_in_doubt && self.was_made(&write, current.as_ref(), &is_made).await?;
+            break if is_made { Sent::Seen } else { Sent::Outdated };
         };
         self.set_doubt(&write, false);
         Ok(sent)
+    }
+
+    /// Whether an unanswered write has landed, now that the object is `current`. An operator may have undone it since.
+    async fn was_made(
+        &self,
+        write: &Write<'_>,
+        current: Option<&Value>,
+        is_made: impl Fn(Option<&Value>) -> bool,
+    ) -> Result<bool> {
+        if is_made(current) {
+            return Ok(true);
+        }
+        let before = write.before;
+        // An old object's own resourceVersion is older than the history that the server keeps.
+        let journaled =
+            self.pending.last().filter(|_| write.is_journaled).and_then(|entry| self.journal.version_of(entry));
+        let sent_after = version_of(before).max(journaled).unwrap_or_default();
+        let is_untouched = |now: &Value| {
+            let has_same_spec =
+                uid(now) == uid(before) && now["metadata"]["generation"] == before["metadata"]["generation"];
+            version_of(now) < Some(sent_after) || (write.moves_generation && has_same_spec)
+        };
+        if current.is_some_and(is_untouched) {
+            return Ok(false);
+        }
+        let cluster = self.cluster();
+        let next = next_state(&cluster.api, &cluster.log, write.id, sent_after).await;
+        let why = "its reply was lost and someone else has written since, so it may or may not have been made";
+        Ok(is_made(next.ok().context(why)?.as_ref()))
     }
 
     fn set_doubt(&mut self, write: &Write<'_>, may_land: bool) {

@@ -176,13 +176,16 @@ impl Cluster {
         Ok(living)
     }
 
-    /// The field managers that are known to be operators, because they write a ClusterOperator's status.
+    /// The field managers that are known to be controllers: Kubernetes' own, and each that writes an operator's status.
     pub async fn operator_managers(&self) -> Result<BTreeSet<String>> {
-        let Some(target) = self.known_target(&Objects::all(OPERATORS))? else { return Ok(BTreeSet::new()) };
-        match self.api.read_as(&target, Arc::new(|operator| Some(status_writers(&operator)))).await {
-            Err(error) if error.code() == Some(403) => Ok(BTreeSet::new()),
-            writers => Ok(writers?.into_iter().flatten().collect()),
+        let mut managers = BTreeSet::from(["kube-controller-manager".to_owned()]);
+        if let Some(target) = self.known_target(&Objects::all(OPERATORS))? {
+            match self.api.read_as(&target, Arc::new(|operator| Some(status_writers(&operator)))).await {
+                Err(error) if error.code() == Some(403) => {}
+                writers => managers.extend(writers?.into_iter().flatten()),
+            }
         }
+        Ok(managers)
     }
 
     /// Why the user may do `verb` to the objects of `target`, in the authorizer's words. `None` if they may not.

@@ -20,7 +20,7 @@ pub use connection::{Cluster, STAND_INS};
 pub use recorder::{Feed, Recorder};
 pub use resource::{ObjectId, Resource, Target};
 pub use secrets::SecretReader;
-pub use stream::version_of;
+pub use stream::{next_state, version_of};
 pub use surroundings::Surroundings;
 pub use survey::{Difference, Survey};
 pub use watch::{Sighting, Watch};

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::api::{Api, ApiError};
 use super::call::Call;
+use super::resource::ObjectId;
 use crate::judge::Tick;
 use crate::object::text_at;
 use crate::record::Log;
@@ -36,9 +37,15 @@ pub fn version_of(object: &Value) -> Option<u64> {
 
 impl Stream {
     pub async fn open(api: &Api, path: &str, from: u64, seconds: u64) -> Result<Self, ApiError> {
-        let call = Call::get(format!(
-            "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}"
-        ));
+        Self::open_call(api, Call::get(path), from, seconds).await
+    }
+
+    async fn open_call(api: &Api, call: Call, from: u64, seconds: u64) -> Result<Self, ApiError> {
+        let call = call
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
+            .query("timeoutSeconds", &seconds.to_string())
+            .query("resourceVersion", &from.to_string());
         Ok(Self {
             body: api.open(call).await?,
             partial: Vec::new(),
@@ -99,4 +106,24 @@ impl Stream {
             _ => Ok(Some((verb, object))),
         }
     }
+}
+
+/// The object after the first write to it since the resourceVersion `from`, or `None` if that deleted it.
+/// The error is for a server that no longer has the history, or has no such write.
+pub async fn next_state(api: &Api, log: &Log, id: &ObjectId, from: u64) -> Result<Option<Value>, ApiError> {
+    let name = id.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    let call = Call::get(id.collection_path()).query("fieldSelector", &format!("metadata.name={name}"));
+    let (api, log) = (api.clone(), log.clone());
+    let runtime = api.runtime().clone();
+    let read = async move {
+        let mut stream = api.through_outage(|| Stream::open_call(&api, call.clone(), from, 1)).await.ok()?;
+        let (verb, object) = stream.next(&log).await.ok()?.filter(|(verb, _)| verb != "bookmark")?;
+        Some((verb != "deleted").then_some(object))
+    };
+    let state = runtime.spawn(tokio::time::timeout(Duration::from_secs(6), read)).await;
+    state
+        .ok()
+        .and_then(Result::ok)
+        .flatten()
+        .ok_or_else(|| ApiError::Unreachable("it does not have the history".into()))
 }

@@ -236,9 +236,13 @@ impl Lock {
     }
 }
 
-/// A namespace that is being deleted can soon be made again.
+/// Whether a write failed because its namespace is being deleted, or has been.
+pub(super) fn is_of_a_lost_namespace(error: &ApiError) -> bool {
+    error.is_not_found() || error.to_string().contains("because it is being terminated")
+}
+
 fn is_passing(error: &ApiError) -> bool {
-    error.is_transient() || error.is_conflict() || error.to_string().contains("because it is being terminated")
+    error.is_transient() || error.is_conflict() || is_of_a_lost_namespace(error)
 }
 
 /// Returns the Lease once it is free or its holder is dead. A holder that is seen alive has until `deadline`.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::entry::{JournalEntry, Owner};
 use super::host_copy;
-use super::lock::{Lock, NAMESPACE};
+use super::lock::{Lock, NAMESPACE, is_of_a_lost_namespace};
 use super::undo::Undo;
-use crate::cluster::{ApiError, Call, Cluster, JOURNAL_TYPE, ObjectId, Resource};
+use crate::cluster::{ApiError, Call, Cluster, JOURNAL_TYPE, ObjectId, Resource, version_of};
 use crate::labs::LabHost;
 use crate::object::{name, uid};
 use crate::record::Event;
@@ -142,9 +142,20 @@ impl Journal {
             host_copy::store(host, &entry.name, &encoded).await?;
             self.is_beating.call_once(|| self.in_background(host_copy::beat(Arc::downgrade(host))));
         }
-        let _writing = self.writing.read().await;
-        let earlier = self.stored.lock().get(&entry.name).cloned();
-        Ok(self.write(&entry.name, &encoded.into(), earlier).await?)
+        let encoded = encoded.into();
+        let start = Instant::now();
+        loop {
+            let writing = self.writing.read().await;
+            let earlier = self.stored.lock().get(&entry.name).cloned();
+            match self.write(&entry.name, &encoded, earlier).await {
+                // Renewing the lock makes the namespace again.
+                Err(error) if is_of_a_lost_namespace(&error) && start.elapsed() < self.cluster.api.outage_wait => {}
+                written => return Ok(written?),
+            }
+            drop(writing);
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            self.lock.ensure().await?;
+        }
     }
 
     /// Each write carries a precondition or is waited for, so that a late one brings back nothing older.
@@ -171,6 +182,11 @@ impl Journal {
                 Err(error) => return Err(error),
             };
         }
+    }
+
+    /// The resourceVersion at which this run last stored `entry`.
+    pub fn version_of(&self, entry: &JournalEntry) -> Option<u64> {
+        self.stored.lock().get(&entry.name).and_then(version_of)
     }
 
     /// Stores again each of this run's entries that someone has deleted.

@@ -134,9 +134,16 @@ impl Sweep<'_> {
             let (earlier, rest) = entries.split_at_mut(index);
             let Some((entry, later)) = rest.split_first_mut() else { break };
             let earlier: Vec<_> = earlier.iter().map(|entry| &entry.undo).collect();
-            // Undoing a later change can bring back the object as this change left it.
             let object = entry.undo.object();
-            let must_stay = object.is_some() && later.iter().any(|other| other.undo.object() == object);
+            let later: Vec<_> =
+                later.iter().filter(|other| object.is_some() && other.undo.object() == object).collect();
+            // Patches to one list can be taken back only in their order.
+            if later.iter().any(|other| matches!(other.undo, Undo::Revert(_)) && !other.progress.is_done) {
+                continue;
+            }
+            // Undoing a later change can bring back the object as this change left it.
+            let must_stay = !later.is_empty();
+            let is_first_on_it = earlier.iter().all(|other| object.is_none() || other.object() != object);
             let waited = entry.progress.first_attempt.get_or_insert_with(Instant::now).elapsed();
             let why = match self.settle(entry, &earlier, must_stay).await {
                 Ok(None) if must_stay => continue,
@@ -157,8 +164,8 @@ impl Sweep<'_> {
                 self.journal.cluster.log.emit(Event::UndoFailed { name: entry.name.clone(), why: why.clone() });
                 entry.progress.reported = Some(why);
             }
-            let holds_up =
-                !entry.undo.is_left_to_operator() && !entry.undo.is_of_preserved() && !entry.progress.is_done;
+            let is_over = entry.progress.is_done && is_first_on_it;
+            let holds_up = !entry.undo.is_left_to_operator() && !entry.undo.is_of_preserved() && !is_over;
             if holds_up && waited < self.in_order && !self.is_lock_lost {
                 break;
             }

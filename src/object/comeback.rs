@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::fields::{items_at, owners};
+use super::fields::{items_at, owners, text_at};
 use super::kinds::{is_custom, is_of_the_platform, is_operator};
-use super::managers::{Manager, OURS};
+use super::managers::{Manager, OURS, has_ours};
 use super::revert::is_applied;
 use super::settings::{remove, settings};
 
@@ -31,8 +31,18 @@ pub fn settings_for(saved: &Value, current: &Value, controllers: &BTreeSet<Strin
     is_applied(&settings(current), &whole).then_some(whole)
 }
 
+/// Whether an earlier attempt at the undo has made `current` from `saved`. What others have written since is theirs.
+pub fn is_restored(saved: &Value, current: &Value) -> bool {
+    let created = text_at(current, "/metadata/creationTimestamp");
+    // Only a field that was given back can have been set before its object was created.
+    let is_given_back = |entry: &Value| entry["time"].as_str().is_some_and(|time| time < created);
+    has_ours(current)
+        || items_at(current, "/metadata/managedFields").iter().any(is_given_back)
+        || exactly(saved, current) == settings(current)
+}
+
 /// Those who have set something in `object`, this program aside.
-pub fn authors(object: &Value) -> Vec<Manager> {
+fn authors(object: &Value) -> Vec<Manager> {
     Manager::all(object).into_iter().filter(|manager| manager.has_set_something() && manager.name() != OURS).collect()
 }
 

@@ -171,7 +171,9 @@ pub fn lost_between(before: &Value, after: &Value) -> Vec<Value> {
     let mut earlier = Manager::all(before);
     for manager in &mut earlier {
         if let Some(still) = later.iter().find(|other| other.is_same(manager)) {
-            manager.fields.retain(|path| !still.fields.contains(path));
+            // The server drops some fields only after it has settled who owns them.
+            let is_dropped = |path: &Path| follow(before, path).is_some() && follow(after, path).is_none();
+            manager.fields.retain(|path| !still.fields.contains(path) || is_dropped(path));
         }
     }
     earlier.retain(|manager| manager.name() != OURS && !manager.fields.is_empty());

@@ -35,6 +35,11 @@ impl Edit {
         self.before == self.after
     }
 
+    /// Whether `object` has the values that the edit wrote.
+    pub fn is_shown_by(&self, object: &Value) -> bool {
+        is_applied(&difference(&self.before, &self.after), object)
+    }
+
     /// `current` without this edit. What others have changed since stays, also in the same field.
     pub fn taken_back(&self, current: &Value) -> Value {
         revert(&self.before, &self.after, current)

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{Call, ObjectId, Target};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
-use crate::object::comeback::{exactly, settings_for};
+use crate::object::comeback::{exactly, is_restored, settings_for};
 use crate::object::kinds::{has_generated_name, is_operator};
 use crate::object::managers::has_ours;
 use crate::object::settings::settings;
@@ -203,19 +203,16 @@ impl Recreate {
         current: Value,
         pristine: &Value,
     ) -> Result<Outcome> {
-        let wanted = if attempt.licence == Licence::Forced {
-            Some(exactly(pristine, &current))
+        let current = if attempt.licence == Licence::Forced {
+            let wanted = exactly(pristine, &current);
+            attempt.set(id, current, &wanted).await?
+        } else if is_restored(&self.saved, &current) {
+            current
         } else {
-            settings_for(pristine, &current, &attempt.cluster.operator_managers().await?)
-        };
-        // An undo of our own that was cut short has left the saved copy, patches and all.
-        let is_the_copy = exactly(&self.saved, &current) == settings(&current);
-        let current = match wanted {
-            _ if is_the_copy && attempt.licence != Licence::Forced => current,
-            Some(wanted) => attempt.set(id, current, &wanted).await?,
-            None => {
+            let Some(wanted) = settings_for(pristine, &current, &attempt.cluster.operator_managers().await?) else {
                 return Ok(Outcome::Differs("someone else has created it again, and it stays as they made it".into()));
-            }
+            };
+            attempt.set(id, current, &wanted).await?
         };
         if has_ours(&current) {
             attempt.give_back_fields(id, &current, &[self.saved_managers()]).await?;

@@ -1,5 +1,7 @@
 //! The undo of a patch.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,7 +23,8 @@ pub struct Revert {
     /// What the patch changed. Of several, all but the latest.
     #[serde(flatten)]
     pub edit: Edit,
-    /// Kept apart, because the entry is stored before that write, which may never land.
+    /// What all of them change together. It is kept apart, because the latest write may never land. Both edits start
+    /// from the same state, so an undo that is repeated can only come closer to that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest: Option<Edit>,
     /// Whether the patch went to the subresource `status`.
@@ -52,7 +55,10 @@ impl Revert {
     }
 
     pub(super) fn taken_back(&self, current: &Value) -> Value {
-        self.edits().fold(current.clone(), |state, edit| edit.taken_back(&state))
+        let mut edits: Vec<_> = self.edits().collect();
+        // The one that the object shows can be taken back exactly.
+        edits.sort_by_key(|edit| !edit.is_shown_by(current));
+        edits.iter().fold(current.clone(), |state, edit| edit.taken_back(&state))
     }
 
     fn overwritten(&self, current: &Value) -> Value {
@@ -64,10 +70,8 @@ impl Revert {
     }
 
     /// The fields that are not as they were. Where an `earlier` patch changed one too, that patch's undo decides.
-    fn unrestored(&self, current: &Value, earlier: &[&Self]) -> Vec<FieldPath> {
-        let of_latest = self.latest.iter().flat_map(|latest| latest.unrestored(current));
-        let mut fields: Vec<_> = of_latest.filter(|field| !self.edit.touches(field)).collect();
-        fields.extend(self.edit.unrestored(current));
+    fn unrestored(&self, current: &Value, earlier: &[&Self]) -> BTreeSet<FieldPath> {
+        let mut fields: BTreeSet<_> = self.edits().flat_map(|edit| edit.unrestored(current)).collect();
         // A status belongs to its controller, which writes it anew as it sees fit.
         fields.retain(|field| field.first().is_some_and(|section| section != "status"));
         fields.retain(|field| !earlier.iter().any(|revert| revert.touches(field)));
