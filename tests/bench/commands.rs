@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::binary::Desk;
+use crate::support::binary::{Desk, with_peak_memory};
 use crate::support::cluster::TestCluster;
 use crate::support::{output_of, repository};
-use crate::{median, oc, row, shown, timed, with_peak_memory};
+use crate::{median, oc, row, shown, timed};
 
 pub fn growth(measure: &str, small: Duration, tenfold: Duration) {
     let factor = tenfold.div_duration_f64(small);

@@ -11,7 +11,7 @@ mod verdicts;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use support::binary::{Desk, Finished, Started};
+use support::binary::Desk;
 use support::cluster::TestCluster;
 
 fn main() {
@@ -64,18 +64,4 @@ fn oc(desk: &Desk, cluster: &TestCluster, arguments: &str) -> Command {
     let mut command = desk.command(support::tool("oc/bin/oc"));
     command.env("KUBECONFIG", &cluster.kubeconfig).args(shlex::split(arguments).unwrap());
     command
-}
-
-/// Lets the process end, and returns its peak resident memory in MB. Its children do not count.
-fn with_peak_memory(mut started: Started) -> (Finished, u64) {
-    let mut peak = 0;
-    while !started.has_exited() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", started.id())).unwrap_or_default();
-        peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
-            .unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    (started.finish(), peak / 1000)
 }

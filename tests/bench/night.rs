@@ -4,10 +4,10 @@ use futures::StreamExt;
 use operator_e2e::cluster::Call;
 use serde_json::json;
 
-use crate::support::binary::Desk;
+use crate::support::binary::{Desk, with_peak_memory};
 use crate::support::cluster::TestCluster;
 use crate::support::output_of;
-use crate::{commands, row, shown, timed, with_peak_memory};
+use crate::{commands, row, shown, timed};
 
 const EVENTS: usize = 100_000;
 const HOSTS: &str = "/apis/metal3.io/v1alpha1/namespaces/default/baremetalhosts";

@@ -194,10 +194,30 @@ impl Finished {
         self
     }
 
+    /// Each entry of `left_changed`, as `OBJECT: HOW`.
+    pub fn left_changed(&self) -> Vec<String> {
+        let line = |left: &Value| format!("{}: {}", left["object"].as_str().unwrap(), left["how"].as_str().unwrap());
+        self.results()["left_changed"].as_array().unwrap().iter().map(line).collect()
+    }
+
     /// The console and every artifact.
     pub fn all_output(&self) -> String {
         let files =
             walkdir::WalkDir::new(&self.artifacts).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         files.map(|entry| fs::read_to_string(entry.path()).unwrap()).chain([self.text.clone()]).collect()
     }
+}
+
+/// Lets the process end, and returns its peak resident memory in MB. Its children do not count.
+pub fn with_peak_memory(mut started: Started) -> (Finished, u64) {
+    let mut peak = 0;
+    while !started.has_exited() {
+        let status = fs::read_to_string(format!("/proc/{}/status", started.id())).unwrap_or_default();
+        peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
+            .unwrap_or(peak);
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    (started.finish(), peak / 1000)
 }

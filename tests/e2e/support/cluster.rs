@@ -30,12 +30,44 @@ pub fn parse(text: &str) -> Value {
     yaml::document("test", text).unwrap().to_json()
 }
 
+/// A CRD of namespaced `KIND`s in `group`, with this schema for `spec`.
+pub fn definition(group: &str, kind: &str, spec: &str) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
+    format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}},
+          spec: {{group: {group}, scope: Namespaced, names: {{plural: {plural}, kind: {kind}}}, versions: [
+            {{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, properties: {{spec: {spec}}}}}}}}}]}}}}"
+    )
+}
+
+/// A schema that takes anything.
+pub const ANYTHING: &str = "{type: object, x-kubernetes-preserve-unknown-fields: true}";
+
+/// The metadata that makes `owner` an object's owner.
+pub fn owned_by(owner: &Value) -> String {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
+    });
+    format!("ownerReferences: [{reference}]")
+}
+
 impl TestCluster {
     /// Kubernetes with no controllers, nodes or OpenShift API.
     pub fn bare() -> Self {
         let plane = ControlPlane::start().unwrap();
         let cluster = Self::on(plane.kubeconfig(), Server::Bare(plane));
         until("the default namespace", || cluster.find("namespace/default"));
+        cluster
+    }
+
+    /// Kubernetes with its garbage collector and its workloads' controllers. No pod is ever scheduled.
+    pub fn with_controllers(definitions: &[&str]) -> Self {
+        let mut cluster = Self::bare();
+        for definition in definitions {
+            cluster.create(definition);
+        }
+        cluster.plane().start_controllers().unwrap();
+        until("the controllers", || cluster.find("serviceaccount/default"));
         cluster
     }
 
@@ -129,9 +161,23 @@ impl TestCluster {
     }
 
     pub fn create(&self, manifest: &str) -> Value {
+        self.create_as("tester", manifest)
+    }
+
+    /// Creates an object whose fields `manager` owns.
+    pub fn create_as(&self, manager: &str, manifest: &str) -> Value {
         let manifest = parse(manifest);
-        let target = self.runtime.block_on(self.direct.target(&Objects::of_manifest(&manifest).unwrap())).unwrap();
-        self.call(Call::post(target.collection_path(), &manifest))
+        let mut named = manifest.clone();
+        // Its name may be generated.
+        named["metadata"]["name"] = "any".into();
+        let target = self.runtime.block_on(self.direct.target(&Objects::of_manifest(&named).unwrap())).unwrap();
+        self.call(Call::post(target.collection_path(), &manifest).query("fieldManager", manager))
+    }
+
+    /// Waits until an admission rule has taken effect, by which a ConfigMap of this name is refused.
+    pub fn await_refusal(&self, name: &str) {
+        let probe = Call::post("/api/v1/namespaces/default/configmaps", &json!({"metadata": {"name": name}})).dry_run();
+        until("the rule to take effect", || self.runtime.block_on(self.direct.api.once(probe.clone())).err());
     }
 
     pub fn config_map(&self, name: &str, data: &str) {
@@ -142,6 +188,10 @@ impl TestCluster {
 
     pub fn patch(&self, object: &str, patch: &str) {
         self.call(Call::merge(self.path(object), &parse(patch)));
+    }
+
+    pub fn patch_as(&self, manager: &str, object: &str, patch: &str) {
+        self.call(Call::merge(self.path(object), &parse(patch)).query("fieldManager", manager));
     }
 
     pub fn patch_status(&self, object: &str, status: &Value) {

@@ -1,24 +1,78 @@
 //! A faulty wire between the binary and the API server.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_rustls::TlsConnector;
 
 use super::binary::Desk;
 use super::cluster::TestCluster;
 
+/// What the wire does to one request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    None,
+    /// It arrives, and the connection closes in place of its reply.
+    LostReply,
+    /// A gateway gives up with 504, and it arrives after this all the same.
+    Late(Duration),
+    /// It is turned away with 429.
+    Throttled,
+}
+
+/// A request that waits to be told its fault.
+pub struct Held {
+    /// Its method and path.
+    pub line: String,
+    fault: oneshot::Sender<Fault>,
+}
+
+impl Held {
+    pub fn is_a_write(&self) -> bool {
+        !self.line.starts_with("GET") && !self.line.contains("dryRun") && !self.line.contains("accessreviews")
+    }
+
+    pub fn release(self, fault: Fault) {
+        self.fault.send(fault).ok();
+    }
+}
+
 #[derive(Default)]
 struct Faults {
     is_refusing: bool,
-    /// The starts of requests whose reply is to be lost, once each.
-    doomed: Vec<String>,
+    /// The starts of requests that are to meet a fault, once each.
+    doomed: Vec<(String, Fault)>,
+    /// One request in this many is throttled.
+    throttling: Option<usize>,
+    director: Option<mpsc::Sender<Held>>,
+    /// How many late requests are still on their way.
+    late: usize,
     requests: Vec<String>,
+}
+
+impl Faults {
+    /// Records a request. The answer comes at once, unless a director has to give it.
+    fn take(&mut self, line: &str) -> oneshot::Receiver<Fault> {
+        self.requests.push(line.to_owned());
+        let (fault, answer) = oneshot::channel();
+        let held = Held { line: line.to_owned(), fault };
+        let doomed = self.doomed.iter().position(|(start, _)| line.starts_with(start) && !line.contains("dryRun"));
+        match (doomed, &self.director) {
+            (Some(index), _) => held.release(self.doomed.remove(index).1),
+            _ if self.throttling.is_some_and(|every| self.requests.len().is_multiple_of(every)) => {
+                held.release(Fault::Throttled)
+            }
+            (None, Some(director)) => drop(director.send(held)),
+            (None, None) => {}
+        }
+        answer
+    }
 }
 
 /// It takes plain HTTP, so that it can see requests.
@@ -79,7 +133,27 @@ impl Relay {
     }
 
     pub fn lose_reply_to(&self, request: &str) {
-        self.faults.lock().doomed.push(request.to_owned());
+        self.doom(request, Fault::LostReply);
+    }
+
+    /// The next request that starts with `request` meets `fault`.
+    pub fn doom(&self, request: &str, fault: Fault) {
+        self.faults.lock().doomed.push((request.to_owned(), fault));
+    }
+
+    pub fn throttle_one_in(&self, requests: usize) {
+        self.faults.lock().throttling = Some(requests);
+    }
+
+    /// From now on each request waits for the receiver. One that is dropped goes through.
+    pub fn direct(&self) -> mpsc::Receiver<Held> {
+        let (director, requests) = mpsc::channel();
+        self.faults.lock().director = Some(director);
+        requests
+    }
+
+    pub fn await_late_requests(&self) {
+        super::until("the late requests", || (self.faults.lock().late == 0).then_some(()));
     }
 
     /// The first line of each request so far.
@@ -111,13 +185,29 @@ async fn carry(
             }
             count = client.read(&mut up) => {
                 let count @ 1.. = count? else { return Ok(()) };
-                if let Some((line, _)) = String::from_utf8_lossy(&up[..count]).split_once(" HTTP/1.1\r\n") {
-                    let mut faults = faults.lock();
-                    let doomed = faults.doomed.iter().position(|start| line.starts_with(start) && !line.contains("dryRun"));
-                    is_doomed = doomed.map(|index| faults.doomed.remove(index)).is_some();
-                    faults.requests.push(line.to_owned());
+                let mut request = up[..count].to_vec();
+                let line = String::from_utf8_lossy(&request).split_once(" HTTP/1.1\r\n").map(|(line, _)| line.to_owned());
+                if let Some(line) = line {
+                    let answer = faults.lock().take(&line);
+                    match answer.await.unwrap_or(Fault::None) {
+                        Fault::Throttled => return refuse(&mut client, 429, &mut request).await,
+                        Fault::Late(delay) => {
+                            faults.lock().late += 1;
+                            let delivery = async {
+                                refuse(&mut client, 504, &mut request).await.ok();
+                                tokio::time::sleep(delay).await;
+                                server.write_all(&request).await?;
+                                server.flush().await?;
+                                server.read(&mut down).await.map(drop)
+                            };
+                            let delivered = delivery.await;
+                            faults.lock().late -= 1;
+                            return delivered;
+                        }
+                        fault => is_doomed = fault == Fault::LostReply,
+                    }
                 }
-                server.write_all(&up[..count]).await?;
+                server.write_all(&request).await?;
                 server.flush().await?;
             }
             count = server.read(&mut down) => match count? {
@@ -126,4 +216,11 @@ async fn carry(
             },
         }
     }
+}
+
+/// Answers in the server's place, and adds the rest of the request to `request`.
+async fn refuse(client: &mut TcpStream, status: u16, request: &mut Vec<u8>) -> std::io::Result<()> {
+    let read_on = async { while client.read_buf(request).await.is_ok_and(|count| count > 0) {} };
+    tokio::time::timeout(Duration::from_millis(10), read_on).await.ok();
+    client.write_all(format!("HTTP/1.1 {status} No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").as_bytes()).await
 }
