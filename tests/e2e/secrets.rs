@@ -2,10 +2,13 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
-use crate::support::binary::Desk;
-use crate::support::cluster::TestCluster;
+use crate::support::binary::{Desk, with_peak_memory};
+use crate::support::cluster::{ANYTHING, TestCluster, definition};
+use crate::support::until;
+use crate::undo::{ALIVE, WAIT, run_and_meddle, run_up_to_the_wait, stock, stocked_cluster};
 
 #[test]
 fn planted_secrets_reach_no_output_at_any_log_level() {
@@ -56,4 +59,119 @@ steps:
             output.lines().find(|line| line.contains(planted))
         );
     }
+}
+
+fn secret(name: &str, value: &str) -> String {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"key": value}}).to_string()
+}
+
+#[track_caller]
+fn assert_no_leak(output: &str) {
+    assert_eq!(output.lines().find(|line| line.contains("planted")), None);
+}
+
+#[test]
+fn credentials_in_ordinary_objects_reach_no_output() {
+    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let file = utf8_percent_encode(r#"{"auths":{"quay.example":{"auth":"planted-in-a-url"}}}"#, NON_ALPHANUMERIC);
+    cluster.create(&definition("example.test", "Ignition", ANYTHING));
+    cluster.create(&format!(
+        "{{apiVersion: example.test/v1, kind: Ignition, metadata: {{name: i}}, spec: {{source: 'data:,{file}'}}}}"
+    ));
+    cluster.config_map(
+        "install",
+        r#"{config: "bmc:\n  password: planted-in-a-file\n", other: "unnamed planted-and-unknown\n.\n"}"#,
+    );
+    let container = "{name: c, image: i, args: [--db-password, planted-argument], env: [{name: API_TOKEN, value: planted-variable}]}";
+    cluster
+        .create(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{containers: [{container}]}}}}"));
+    let each_fails = "{object: cm/install, is: {.data.config: x}}, {object: ignition/i, is: {.spec.source: x}},
+        {object: pod/p, is: {'.spec.containers[0].env[0].value': x, '.spec.containers[0].args[1]': x}}";
+    let patch = "{object: pod/p, json: [{op: replace, path: /spec/containers/0/image, value: other}]}";
+    desk.case("looks", &format!("steps: [{{patch: {patch}, expect: [{each_fails}]}}]"));
+    let run = desk.run(&format!("run cases {}", cluster.flag())).exits(1);
+    assert!(run.file("evidence/looks/namespaces/default/core/configmaps/install.yaml").contains("left out"));
+    assert_no_leak(&run.all_output());
+}
+
+#[test]
+fn a_secret_that_is_newer_than_the_run_is_hidden_in_what_was_written_before() {
+    let (cluster, desk) = (stock(TestCluster::sandbox()), Desk::new());
+    cluster.operator("leaky");
+    desk.case("fails", &format!("steps: [{WAIT}, {{expect: [{{object: co/leaky, is: healthy}}]}}]"));
+    let started = run_up_to_the_wait(&cluster, &desk, &cluster.flag());
+    cluster.set_available("leaky", "False", "login as root/planted-later failed");
+    until("the message to be on disk", || started.timeline().contains("planted-later").then_some(()));
+    cluster.create(&secret("new", "planted-later"));
+    cluster.patch("lease/signal", "{spec: {holderIdentity: go}}");
+    assert_no_leak(&started.finish().exits(1).says("root/[redacted] failed").all_output());
+
+    // No case names this operator, and only a finding quotes it.
+    desk.case("fails", "steps: [{step: Wait for the test, expect: [{object: ns/kube-public, becomes: {.metadata.labels.go: x}, within: 1h}]}]");
+    cluster.set_available("leaky", "True", "");
+    let run = run_and_meddle(&cluster, &desk, &cluster.flag(), || {
+        cluster.create(&secret("newer", "planted-elsewhere"));
+        cluster.set_available("leaky", "False", "login as root/planted-elsewhere failed");
+        cluster.patch("ns/kube-public", "{metadata: {labels: {go: x}}}");
+    });
+    assert_no_leak(&run.says("root/[redacted] failed").all_output());
+}
+
+#[test]
+fn hiding_a_word_changes_no_verdict() {
+    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    cluster.operator("worded");
+    cluster.set_available("worded", "False", "");
+    cluster.create(&secret("words", "Scripted"));
+    desk.case("known", "steps: [{expect: [{object: co/worded, is: healthy}]}]");
+    desk.write("known.yaml", "[{bug: b, case: known, reason: Scripted, expires: 2099-01-01}]");
+    desk.run(&format!("run cases --known-issues known.yaml {}", cluster.flag())).judged(
+        "known",
+        "known",
+        "([redacted])",
+    );
+}
+
+#[test]
+fn evidence_leaves_out_the_logs_of_a_namespace_whose_secrets_it_may_not_read() {
+    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    cluster.create("{apiVersion: v1, kind: Event, metadata: {name: e}, involvedObject: {namespace: default}, message: saw planted-unread}");
+    let rules = "[{apiGroups: [''], resources: [configmaps, events, pods], verbs: [get, list, watch]}]";
+    desk.write("reader", cluster.kubeconfig_with_rules("reader", rules).to_string());
+    desk.case("fails", "steps: [{expect: [{object: cm/patched, is: absent}]}]");
+    let run = until("RBAC to take effect", || {
+        Some(desk.run("run cases --kubeconfig reader")).filter(|run| run.code == Some(1))
+    });
+    assert_no_leak(&run.says("are left out").all_output());
+}
+
+#[test]
+fn a_hundred_large_secrets_cost_under_100_mb() {
+    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut line = || (0..63).map(|_| random.alphanumeric()).chain(['\n']).collect::<String>();
+    let file: String = (0..15_600).map(|_| line()).collect();
+    for number in 0..100 {
+        // The same lines would be learned only once.
+        let data =
+            json!({"key": BASE64_STANDARD.encode(file.replace('\n', &format!("{number:02}\n")).split_at(1_000_000).0)});
+        let secret = json!({"metadata": {"name": format!("large-{number}")}, "data": data});
+        cluster
+            .runtime
+            .block_on(
+                cluster
+                    .direct
+                    .api
+                    .bytes(operator_e2e::cluster::Call::post("/api/v1/namespaces/default/secrets", &secret)),
+            )
+            .unwrap();
+    }
+    cluster.create(&secret("small", "planted-small"));
+    desk.case(
+        "fails",
+        &format!("steps: [{{delete: cm/deleted, {ALIVE}}}, {{expect: [{{object: secret/small, is: absent}}]}}]"),
+    );
+    let (run, megabytes) = with_peak_memory(desk.start(&format!("run cases {}", cluster.flag())));
+    run.exits(1).says("evidence is in").says("The lab is given back.");
+    assert!((1..100).contains(&megabytes), "{megabytes} MB");
 }

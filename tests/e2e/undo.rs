@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::binary::Desk;
+use crate::support::binary::{Desk, Finished, Started};
 use crate::support::cluster::TestCluster;
 use crate::support::{repository, until};
 
@@ -17,8 +17,40 @@ steps:
   - step: Wait for the test
     expect: [{object: cm/signal, settles: {.data.v: go}, for: 10ms, within: 5m}]";
 
+/// A step that only the test can end. Its signal is a Lease, which the comparison leaves out.
+pub const WAIT: &str = "{step: Wait for the test, expect: [{object: lease/signal, settles: {.spec.holderIdentity: go}, for: 10ms, within: 2h}]}";
+/// An expectation that always holds.
+pub const ALIVE: &str = "expect: [{object: ns/default, is: present}]";
+
+/// Starts the desk's one case, and returns once it is at its step [`WAIT`].
+pub fn run_up_to_the_wait(cluster: &TestCluster, desk: &Desk, options: &str) -> Started {
+    cluster.patch("lease/signal", "{spec: {holderIdentity: wait}}");
+    let mut started = desk.start(&format!("run cases {options}"));
+    started.await_text("Wait for the test");
+    started
+}
+
+/// Runs that case to its end, and does `meanwhile` at that step.
+pub fn run_and_meddle(cluster: &TestCluster, desk: &Desk, options: &str, meanwhile: impl FnOnce()) -> Finished {
+    let started = run_up_to_the_wait(cluster, desk, options);
+    meanwhile();
+    cluster.patch("lease/signal", "{spec: {holderIdentity: go}}");
+    started.finish()
+}
+
+/// Kills that case at that step.
+pub fn run_and_kill(cluster: &TestCluster, desk: &Desk) {
+    run_up_to_the_wait(cluster, desk, &cluster.flag()).kill();
+}
+
 pub fn stocked_cluster() -> TestCluster {
-    let cluster = TestCluster::bare();
+    stock(TestCluster::bare())
+}
+
+pub fn stock(cluster: TestCluster) -> TestCluster {
+    cluster.create(
+        "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: signal}, spec: {holderIdentity: wait}}",
+    );
     cluster.config_map("patched", "{kept: old, dropped: old}");
     cluster.config_map("deleted", "{site: settings}");
     cluster.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: signal}, data: {v: wait}}");
@@ -185,12 +217,7 @@ fn a_refused_undo_is_retried_and_else_stays_in_the_journal() {
                name: down.example.com, clientConfig: {url: 'https://127.0.0.1:1'}, sideEffects: None, admissionReviewVersions: [v1],
                rules: [{operations: [CREATE], apiGroups: [''], apiVersions: [v1], resources: [configmaps]}]}]}",
         );
-        let probe = operator_e2e::cluster::Call::post(
-            "/api/v1/namespaces/default/configmaps",
-            &json!({"metadata": {"name": "probe"}}),
-        )
-        .query("dryRun", "All");
-        until("the webhook to take effect", || cluster.runtime.block_on(cluster.direct.api.once(probe.clone())).err());
+        cluster.await_refusal("probe");
         cluster.patch("cm/signal", "{data: {v: go}}");
     };
     let start = |recover_within: &str| {
@@ -219,22 +246,43 @@ fn a_refused_undo_is_retried_and_else_stays_in_the_journal() {
     assert_eq!((cluster.settings(&OWNED), cluster.journal()), (before, vec![]));
 }
 
+/// Puts a line of a stored journal on the cluster. Returns its name, if it opens.
+pub fn store_entry(cluster: &TestCluster, line: &str) -> anyhow::Result<String> {
+    use std::io::Read;
+    let line = line.replace("CLUSTER", cluster.get("namespace/kube-system")["metadata"]["uid"].as_str().unwrap());
+    let entry: serde_json::Value = serde_json::from_str(&line).unwrap();
+    let mut packed = Vec::new();
+    flate2::read::GzEncoder::new(line.as_bytes(), flate2::Compression::default()).read_to_end(&mut packed).unwrap();
+    let encoded = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, packed);
+    let metadata = json!({"name": entry["name"], "namespace": "operator-e2e"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "operator-e2e/undo", "metadata": metadata, "data": {"undo.json.gz": encoded}});
+    cluster.create(&secret.to_string());
+    operator_e2e::journal::JournalEntry::decode(&encoded).map(|entry| entry.name)
+}
+
+#[test]
+fn a_journal_of_format_2_is_applied() {
+    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: operator-e2e}}");
+    cluster.create_as("unknown", "{apiVersion: v1, kind: ConfigMap, metadata: {name: new, labels: {test: owned}}}");
+    let stored = include_str!("stored/format-2/journal.jsonl");
+    let names: Vec<_> = stored.lines().map(|line| store_entry(&cluster, line).unwrap()).collect();
+    // The last needs a lab host.
+    cluster.delete(&format!("secret/{} -n operator-e2e", names.last().unwrap()));
+    desk.run(&format!("restore --time-scale 0.05 {}", cluster.flag())).exits(0).says("has recovered from stored");
+    let data = ["cm/patched", "cm/preserved"].map(|object| cluster.get(object)["data"].take());
+    assert_eq!(data, [json!({"kept": "stored", "dropped": "old"}), json!({"site": "settings"})]);
+    assert_eq!((cluster.find("cm/new"), cluster.journal().len()), (None, 1), "only the kept entry stays");
+}
+
 #[test]
 fn a_journal_of_format_1_is_applied_and_a_newer_one_is_not() {
-    use std::io::Read;
     let (cluster, desk) = (stocked_cluster(), Desk::new());
     cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: operator-e2e}}");
     cluster.create(
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: created, annotations: {operator-e2e/created-by: marker}}}",
     );
-    let store = |line: &str| {
-        let line = line.replace("CLUSTER", cluster.get("namespace/kube-system")["metadata"]["uid"].as_str().unwrap());
-        let (entry, mut packed): (serde_json::Value, _) = (serde_json::from_str(&line).unwrap(), Vec::new());
-        flate2::read::GzEncoder::new(line.as_bytes(), flate2::Compression::default()).read_to_end(&mut packed).unwrap();
-        let data = json!({"undo.json.gz": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, packed)});
-        cluster.create(&json!({"apiVersion": "v1", "kind": "Secret", "type": "operator-e2e/undo", "metadata": {"name": entry["name"], "namespace": "operator-e2e"}, "data": data}).to_string());
-        operator_e2e::journal::JournalEntry::decode(data["undo.json.gz"].as_str().unwrap()).map(|pending| pending.name)
-    };
+    let store = |line: &str| store_entry(&cluster, line);
     let stored = include_str!("stored/format-1/journal.jsonl");
     let names: Vec<_> = stored.lines().map(|line| store(line).unwrap()).collect();
     // The rest need a lab host or a version operator. That they open is what is promised.
