@@ -34,6 +34,10 @@ test-reference: (_ignored "reference::")
 test-docs: && (_ignored "docs::")
     ci/install-tools.sh oc
 
+# Hold the undo against `oc`: its by-hand commands, and server-side apply
+test-oc: && (_ignored "with_oc_")
+    ci/install-tools.sh oc
+
 # Run the founding cases and the host suite on real kind; it needs Docker and root
 test-kind:
     ci/install-tools.sh test kind
@@ -44,8 +48,8 @@ test-kind:
 test-install:
     ci/test-install.sh
 
-# Kill runs, cut their connections and restart the API server, for 210 seeded rounds
-soak: (_ignored "soak::long" "--nocapture")
+# Play 1,000 seeded sequences of actions with rivals and kills, and 210 rounds of cut connections and API restarts
+soak: (_ignored "soak::long" "sequences::long" "--nocapture" "--test-threads=4")
 
 # Measure against a raw watch, `oc`, a poller and OpenSSH; arguments pick rows by name
 bench *rows:
