@@ -19,6 +19,7 @@ mod reference;
 mod reports;
 mod sandbox;
 mod secrets;
+mod sequences;
 mod soak;
 mod ssh;
 mod support;
