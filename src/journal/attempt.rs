@@ -25,6 +25,8 @@ pub struct Progress {
     pub lands_by: Option<Instant>,
     /// Why the latest attempt did not succeed.
     pub reported: Option<String>,
+    /// The same for a creation by the undo itself.
+    pub(super) creation_lands_by: Option<Instant>,
     pub(super) first_attempt: Option<Instant>,
     pub(super) invalid_since: Option<Instant>,
     pub(super) owner_back_since: Option<Instant>,

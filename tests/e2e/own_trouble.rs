@@ -45,6 +45,17 @@ fn a_write_that_is_late_cannot_land_after_its_undo() {
 }
 
 #[test]
+fn the_undo_sends_no_second_creation_while_its_first_may_land() {
+    let (cluster, desk) = (stocked_cluster(), short_lease());
+    let relay = Relay::to(&cluster);
+    desk.case("late", &format!("steps: [{{delete: cm/deleted, {ALIVE}}}]"));
+    relay.doom(&format!("POST {MAPS}"), Fault::Late(Duration::from_millis(500)));
+    desk.run(&format!("run cases {}", relay.flag(&cluster, &desk))).exits(0).says("The lab is given back.");
+    let is_a_creation = |line: &&String| line.starts_with(&format!("POST {MAPS}")) && !line.contains("dryRun");
+    assert_eq!(relay.requests().iter().filter(is_a_creation).count(), 1);
+}
+
+#[test]
 fn a_command_is_dead_before_its_undo_runs() {
     let (cluster, desk) = (stocked_cluster(), short_lease());
     let sshd = Sshd::for_lab(&cluster, &desk);

@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::cluster::{Call, ObjectId, Target};
+use crate::cluster::{ApiError, Call, ObjectId, Target};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
+use crate::journal::lock::Lock;
 use crate::object::comeback::{exactly, is_restored, settings_for};
 use crate::object::kinds::{has_generated_name, is_operator};
 use crate::object::managers::has_ours;
@@ -44,12 +45,23 @@ async fn owners_now(attempt: &Attempt<'_>, object: &Value) -> Result<Vec<Value>>
     Ok(owners(object).iter().filter_map(renewed).collect())
 }
 
-/// Creates `saved` again, and gives its fields their owners. Returns why it cannot ever be, if so.
-pub(super) async fn create_again(attempt: &Attempt<'_>, id: &ObjectId, saved: &Value) -> Result<Result<Value, String>> {
+/// Creates `saved` again. Returns why it cannot ever be, if so.
+pub(super) async fn create_again(
+    attempt: &mut Attempt<'_>,
+    id: &ObjectId,
+    saved: &Value,
+) -> Result<Result<Value, String>> {
+    // Were it sent again, the first could land after a later step has deleted the object once more.
+    if attempt.progress.creation_lands_by.is_some_and(|by| Instant::now() < by) {
+        bail!(ApiError::Unreachable("it has not answered the creation".into()));
+    }
     let mut new = settings(saved);
     new["apiVersion"] = id.resource.api_version().into();
     new["metadata"]["ownerReferences"] = owners_now(attempt, saved).await?.into();
-    match attempt.api.once(Call::post(id.collection_path(), &new).strict()).await {
+    let lands_by = Instant::now() + Lock::write_lands_within();
+    let created = attempt.api.once(Call::post(id.collection_path(), &new).strict()).await;
+    attempt.progress.creation_lands_by = created.as_ref().is_err_and(ApiError::may_have_landed).then_some(lands_by);
+    match created {
         Err(error) if error.is_not_found() => Ok(Err("gone, with its namespace".into())),
         created => Ok(Ok(created?)),
     }
