@@ -1,11 +1,13 @@
 //! What a step does.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::node::{Node, Parsed};
-use super::objects::Objects;
+use super::objects::{Objects, Scope};
 use super::state::Matcher;
 use crate::redact;
 use crate::text::shell_word;
@@ -296,6 +298,22 @@ impl Command {
         let output = self.output.as_ref().map(|(_, text)| format!(" and prints {text}"));
         (self.exit.is_some() || output.is_some())
             .then(|| format!("the command exits {}{}", self.exit.unwrap_or(0), output.unwrap_or_default()))
+    }
+
+    /// The Secrets of each namespace that the script names, if it speaks of Secrets: it may print one.
+    pub fn secrets(&self) -> Vec<Objects> {
+        static NAMESPACE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"\s(?:-n|--namespace)[ =]?["']?([a-z0-9][a-z0-9-]*)|\s(?:-A|--all-namespaces)\b"#)
+                .expect("the pattern is a constant")
+        });
+        if !self.script.to_lowercase().contains("secret") {
+            return Vec::new();
+        }
+        let named = NAMESPACE.captures_iter(&self.script).map(|found| match found.get(1) {
+            Some(namespace) => Scope::Namespace(namespace.as_str().to_owned()),
+            None => Scope::AllNamespaces,
+        });
+        named.chain([Scope::Unstated]).map(|scope| Objects { scope, ..Objects::all("secrets") }).collect()
     }
 
     fn typed(&self, script: &str) -> String {

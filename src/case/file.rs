@@ -1,10 +1,13 @@
 //! A case file: its manifests, its `for-each` rows and its steps.
 
+use std::borrow::Cow;
+
 use super::meta::{self, CaseMeta, Need};
 use super::node::{Content, Node, Parsed};
 use super::step::TableStep;
 use super::variables::Variables;
 use super::yaml;
+use crate::redact;
 
 pub const KEYS: [&[&str]; 2] = [&meta::KEYS, &["steps", "for-each"]];
 const MAX_ROWS: usize = 256;
@@ -33,19 +36,26 @@ pub fn parse_cases(file: &str, text: &str, read_manifest: ReadManifest<'_>) -> P
     if rows.items().iter().map(|row| length + references * row.to_string().len()).sum::<usize>() > MAX_EXPANDED {
         return Err(rows.error(format!("the rows expand past the limit of {} MiB", MAX_EXPANDED >> 20)));
     }
-    let parse_row = |row: &Node| {
+    let parse_row = |(index, row): (usize, &Node)| {
         let mut variables = Variables::default();
         for (name, value) in row.entries()? {
-            variables.set(&Variables::check_name(name)?, value.clone());
+            let name = Variables::check_name(name)?;
+            if let Some(text) = value.scalar().filter(|text| redact::is_a_credential(&name, text)) {
+                redact::learn(text);
+            }
+            variables.set(&name, value.clone());
         }
-        let (name, label) = row.entries()?.first().ok_or_else(|| row.error("this row is empty"))?;
+        let (_, label) = row.entries()?.first().ok_or_else(|| row.error("this row is empty"))?;
         let mut case = parse_case(&variables.fill(&root)?, &variables)?;
-        case.meta.id = format!("{}[{}]", case.meta.id, crate::text::file_name(label.text()?));
+        let label = match redact::redact(label.text()?) {
+            Cow::Borrowed(label) => crate::text::file_name(label),
+            Cow::Owned(_) => (index + 1).to_string(),
+        };
+        case.meta.id = format!("{}[{label}]", case.meta.id);
         case.meta.parameters = variables.texts().map(|(name, value)| (name.to_owned(), value.into_owned())).collect();
-        case.meta.parameters.insert(name.owned_text()?, label.owned_text()?);
         Ok(case)
     };
-    rows.items().iter().map(parse_row).collect()
+    rows.items().iter().enumerate().map(parse_row).collect()
 }
 
 fn inline_manifests(root: &mut Node, read_manifest: ReadManifest<'_>) -> Parsed<()> {

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
+use crate::redact::names_a_credential;
+
 #[derive(Clone, Debug)]
 pub struct JsonPath {
     text: String,
@@ -28,6 +30,17 @@ impl JsonPath {
         }
         found.retain(|value| !value.is_null());
         found
+    }
+}
+
+impl JsonPath {
+    /// Whether it leads to a password or the like: by its last key, or by the name of a variable.
+    pub fn leads_to_a_credential(&self) -> bool {
+        match self.segments.as_slice() {
+            [.., Segment::Filter { value: name, .. }, Segment::Key(key)] if key == "value" => names_a_credential(name),
+            [.., Segment::Key(key)] => names_a_credential(key),
+            _ => false,
+        }
     }
 }
 

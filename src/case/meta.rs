@@ -52,6 +52,8 @@ pub struct CaseMeta {
     pub recover_within: Duration,
     pub watches: Vec<Objects>,
     pub changes: Vec<Objects>,
+    /// The Secrets that its commands may print.
+    pub mentions: Vec<Objects>,
     /// The part of `needs` that the case states, because no step shows it.
     pub stated_needs: BTreeSet<Need>,
     pub needs: BTreeSet<Need>,
@@ -158,6 +160,7 @@ impl CaseMeta {
             recover_within: fields.optional("recover-within", Node::duration)?.unwrap_or(Duration::from_secs(20 * 60)),
             watches: Vec::new(),
             changes: Vec::new(),
+            mentions: Vec::new(),
             needs: stated_needs.clone(),
             stated_needs,
             limit: Duration::ZERO,
@@ -184,6 +187,9 @@ impl CaseMeta {
             action.changes().iter().for_each(|objects| add(&mut self.changes, objects));
             self.needs.extend(Need::of(action));
         }
+        if let Some(Action::Run(command)) = &step.action {
+            self.mentions.extend(command.secrets());
+        }
         self.limit += step.longest();
         self.outline.push(step.outline());
     }
@@ -199,7 +205,7 @@ impl CaseMeta {
     /// Each object that it looks at, changes or disturbs.
     pub fn named(&self) -> impl Iterator<Item = Objects> {
         let operators = self.disturbed().iter().map(|operator| Objects::operator(operator));
-        self.watches.iter().chain(&self.changes).cloned().chain(operators)
+        self.watches.iter().chain(&self.changes).chain(&self.mentions).cloned().chain(operators)
     }
 
     /// The id without its parameter, which all rows of a `for-each` share.

@@ -63,6 +63,7 @@ impl State {
     pub fn parse(node: &Node, of_secret: bool) -> Parsed<Self> {
         if let Some(text) = node.scalar() {
             if let Some((name, status)) = clip(text, 80).split_once('=') {
+                let status = if name.starts_with('.') { "VALUE" } else { status };
                 return Err(node.error(format!("write this state as {{{name}: {status}}}")));
             }
             let word = node.word(&["present", "absent", "recreated", "healthy"])?;
@@ -78,14 +79,16 @@ impl State {
         if entries.is_empty() {
             return Err(node.error("an empty state would always hold; name a condition or a field"));
         }
-        let clauses = entries.iter().map(|(key, value)| Clause::parse(key, value)).collect::<Parsed<_>>()?;
+        let clauses: Vec<_> = entries.iter().map(|(key, value)| Clause::parse(key, value)).collect::<Parsed<_>>()?;
         let mut shown = Vec::new();
-        for (key, value) in entries {
+        for ((key, value), clause) in entries.iter().zip(&clauses) {
             let key = key.text()?;
+            let is_a_credential = matches!(clause, Clause::Field { path, .. } if path.leads_to_a_credential());
             if of_secret && key.contains(".data") {
                 value.scalars().into_iter().for_each(redact::learn_encoded);
             }
-            shown.push(if of_secret { format!("{key}: {}", redact::HIDDEN) } else { format!("{key}: {value}") });
+            let is_hidden = of_secret || (is_a_credential && !value.to_json().is_boolean());
+            shown.push(if is_hidden { format!("{key}: {}", redact::HIDDEN) } else { format!("{key}: {value}") });
         }
         Ok(Self { shape: Shape::All(clauses), text: format!("{{{}}}", shown.join(", ")) })
     }

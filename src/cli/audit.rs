@@ -51,13 +51,8 @@ pub async fn audit(command: &AuditCommand) -> Result<Exit> {
     let mut findings: Vec<_> = of_operators
         .chain(dump.cluster_versions.values().filter_map(|version| audit_cluster_version(&Status::of(version), taken)))
         .collect();
-    for finding in &mut findings {
-        [&mut finding.operator, &mut finding.message, &mut finding.reason]
-            .into_iter()
-            .for_each(|text| *text = presentable(text).replace('\n', "\\n"));
-        if command.strict {
-            finding.make_strict();
-        }
+    if command.strict {
+        findings.iter_mut().for_each(Finding::make_strict);
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let version = dump.cluster_versions.values().next();
@@ -69,6 +64,11 @@ pub async fn audit(command: &AuditCommand) -> Result<Exit> {
         &mut findings,
         issues.iter().enumerate().filter(|(_, issue)| issue.is_in_force(today, release.as_deref())),
     );
+    for finding in &mut findings {
+        for text in [&mut finding.operator, &mut finding.message, &mut finding.reason] {
+            *text = presentable(text).replace('\n', "\\n");
+        }
+    }
     let of_rules = issues.iter().enumerate().filter(|(_, issue)| issue.rule.is_some());
     let stale: Vec<_> = of_rules
         .filter_map(|(index, issue)| issue.staleness(today, release.as_deref(), !used.contains(&index)))

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use http::header::{HeaderValue, USER_AGENT};
 use http::{Method, Request};
-use kube::client::Body;
+use kube::client::{AuthError, Body};
 use kube::{Client, Config};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -124,7 +124,9 @@ impl Api {
             config.headers.push((USER_AGENT, HeaderValue::from_static(OURS)));
         }
         let first = config.clone();
-        let client = tokio::task::spawn_blocking(|| Client::try_from(first)).await??;
+        let client = tokio::task::spawn_blocking(|| Client::try_from(first))
+            .await?
+            .map_err(|error| anyhow::anyhow!(explain(error)))?;
         let client = Mutex::new(std::future::ready(client).boxed().shared());
         Ok(Self {
             inner: Arc::new(Inner {
@@ -165,8 +167,10 @@ impl Api {
         let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
         // The server quotes a whole Secret that it finds invalid, short values included.
         if matches!(status, 400 | 422) && call.path.contains("/secrets") {
-            let fields: Vec<_> =
-                items_at(&body, "/details/causes").iter().map(|cause| text_at(cause, "/field")).collect();
+            let fields: Vec<_> = items_at(&body, "/details/causes")
+                .iter()
+                .filter_map(|cause| text_at(cause, "/field").split('[').next())
+                .collect();
             body = serde_json::json!({"message": format!("the Secret would not be valid (see {fields:?}); values under `data` must be base64")});
         }
         Err(ApiError::of_status(status, &body))
@@ -177,9 +181,7 @@ impl Api {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(error)) => {
                 let of_tunnel = self.inner.lab_host.as_ref().and_then(|host| host.tunnel.last_failure());
-                Err(ApiError::Unreachable(
-                    of_tunnel.unwrap_or_else(|| anyhow::Error::from(error).root_cause().to_string()),
-                ))
+                Err(ApiError::Unreachable(of_tunnel.unwrap_or_else(|| explain(error))))
             }
             Err(_) => {
                 self.forget_connections();
@@ -281,6 +283,17 @@ impl Api {
     pub async fn settle_writes(&self) {
         let abandoned = self.inner.abandoned.lock().clone();
         futures::future::join_all(abandoned.iter().map(CancellationToken::cancelled)).await;
+    }
+}
+
+/// The cause of `error`. kube's own words would quote what a credential plugin has printed.
+fn explain(error: kube::Error) -> String {
+    match error {
+        kube::Error::Auth(AuthError::AuthExecParse(_)) => "the credential plugin has printed no ExecCredential".into(),
+        kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => {
+            format!("the credential plugin failed with {}: {}", out.status, String::from_utf8_lossy(&out.stderr).trim())
+        }
+        other => anyhow::Error::from(other).root_cause().to_string(),
     }
 }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::connection::Cluster;
 use super::resource::{Resource, Target};
+use super::secrets::Vetted;
 use super::surroundings::Surroundings;
 use crate::case::{OPERATORS, Objects};
 use crate::labs::files::write_whole;
@@ -28,13 +29,14 @@ const LOG_BYTES: &str = "262144";
 struct Gatherer<'a> {
     cluster: &'a Cluster,
     folder: &'a Path,
+    vetted: &'a Vetted,
     written: usize,
 }
 
-/// Saves the operators, the objects of `surroundings`, and events and pod logs in its namespaces. Those of the
-/// namespaces `unvouched` are left out: their Secrets could not be read, so their values could not be hidden.
-pub async fn gather(cluster: &Cluster, folder: &Path, surroundings: &Surroundings, unvouched: &[String]) -> Result<()> {
-    let mut gatherer = Gatherer { cluster, folder, written: 0 };
+/// Saves the operators, the objects of `surroundings`, and events and pod logs in its namespaces. A namespace that
+/// is not `vetted` is left out: the values of its Secrets could not be hidden.
+pub async fn gather(cluster: &Cluster, folder: &Path, surroundings: &Surroundings, vetted: &Vetted) -> Result<()> {
+    let mut gatherer = Gatherer { cluster, folder, vetted, written: 0 };
     gatherer.write("timestamp".into(), || Ok(format!("{}\n", jiff::Timestamp::now()))).await?;
     for kind in [OPERATORS, "clusterversions.config.openshift.io"] {
         if let Some(target) = cluster.known_target(&Objects::all(kind))? {
@@ -46,7 +48,7 @@ pub async fn gather(cluster: &Cluster, folder: &Path, surroundings: &Surrounding
     }
     let events = Resource::new("v1", "Event", "events", true);
     let (left_out, vouched): (Vec<_>, Vec<_>) =
-        surroundings.namespaces.iter().cloned().partition(|namespace| unvouched.contains(namespace));
+        surroundings.namespaces.iter().cloned().partition(|namespace| !vetted.covers(namespace));
     for namespace in &vouched {
         gatherer.save(&Target::all(&events, Some(namespace))).await?;
         for pod in gatherer.save(&Target::all(&Resource::pods(), Some(namespace))).await? {
@@ -54,7 +56,10 @@ pub async fn gather(cluster: &Cluster, folder: &Path, surroundings: &Surrounding
         }
     }
     let left_out = left_out.join(", ");
-    ensure!(left_out.is_empty(), "the pods, logs and events of {left_out} are left out, as its Secrets cannot be read");
+    ensure!(
+        left_out.is_empty(),
+        "the objects, logs and events of {left_out} are left out, as its Secrets cannot be read"
+    );
     Ok(())
 }
 
@@ -90,6 +95,7 @@ impl Gatherer<'_> {
             Some(object)
         };
         let mut found = self.cluster.api.impatient().read_as(target, Arc::new(vouched)).await.unwrap_or_default();
+        found.retain(|object| object["metadata"]["namespace"].as_str().is_none_or(|one| self.vetted.covers(one)));
         found.sort_by_cached_key(|object| std::cmp::Reverse(text_at(object, "/lastTimestamp").to_owned()));
         found.truncate(MOST_OBJECTS_OF_A_TYPE);
         let scope = target

@@ -19,7 +19,7 @@ pub use call::Call;
 pub use connection::{Cluster, STAND_INS};
 pub use recorder::{Feed, Recorder};
 pub use resource::{ObjectId, Resource, Target};
-pub use secrets::SecretReader;
+pub use secrets::{SecretReader, Vetted};
 pub use stream::{next_state, version_of};
 pub use surroundings::Surroundings;
 pub use survey::{Difference, Survey};

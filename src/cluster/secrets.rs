@@ -1,6 +1,6 @@
 //! Reads the Secrets around some cases, for no other purpose than to hide their values.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -22,33 +22,51 @@ type Versions = HashMap<String, String>;
 #[derive(Default)]
 pub struct SecretReader(Mutex<HashMap<String, Versions>>);
 
+/// Where the Secrets have been read, so that their values can be hidden.
+pub enum Vetted {
+    /// In all namespaces.
+    Everywhere,
+    /// In these.
+    Namespaces(BTreeSet<String>),
+}
+
+impl Vetted {
+    /// Whether `namespace` is among them.
+    pub fn covers(&self, namespace: &str) -> bool {
+        match self {
+            Self::Everywhere => true,
+            Self::Namespaces(namespaces) => namespaces.contains(namespace),
+        }
+    }
+}
+
 fn version(secret: &Value) -> (String, String) {
     (uid(secret).to_owned(), text_at(secret, "/metadata/resourceVersion").to_owned())
 }
 
 impl SecretReader {
-    /// Learns the Secrets in `surroundings`. Returns the namespaces in which they could not be read.
-    pub async fn learn(&self, api: &Api, surroundings: &Surroundings) -> Vec<String> {
+    /// Learns the Secrets in `surroundings`.
+    pub async fn learn(&self, api: &Api, surroundings: &Surroundings) -> Vetted {
         let secrets = Resource::secrets();
-        let namespaces = surroundings
-            .namespaces
-            .iter()
-            .map(String::as_str)
-            .filter(|one| *one != SITE_CONFIGURATION)
-            .chain([SITE_CONFIGURATION]);
-        let whole = namespaces.map(|namespace| Target::all(&secrets, Some(namespace)));
-        let unread = self.learn_each(api, whole.collect()).await;
+        if surroundings.is_everywhere && self.learn_changed(api, &Target::all(&secrets, None)).await.is_ok() {
+            return Vetted::Everywhere;
+        }
+        let mut namespaces: BTreeSet<_> = surroundings.namespaces.iter().map(String::as_str).collect();
+        namespaces.insert(SITE_CONFIGURATION);
+        let whole = namespaces.into_iter().map(|namespace| Target::all(&secrets, Some(namespace)));
+        let vetted = Vetted::Namespaces(self.learn_each(api, whole.collect()).await);
         // A user may be allowed to read a named Secret, and not to list the others.
-        let is_missed = |target: &&Target| target.namespace.as_ref().is_none_or(|namespace| unread.contains(namespace));
+        let is_missed = |target: &&Target| target.namespace.as_ref().is_none_or(|one| !vetted.covers(one));
         let named = surroundings.targets().filter(|target| target.are_secrets()).filter(is_missed);
         self.learn_each(api, named.cloned().collect()).await;
-        unread
+        vetted
     }
 
-    async fn learn_each(&self, api: &Api, targets: Vec<Target>) -> Vec<String> {
-        let learn = async |target: Target| self.learn_changed(api, &target).await.err().and(target.namespace);
-        let unread: Vec<_> = futures::stream::iter(targets).map(learn).buffered(4).collect().await;
-        unread.into_iter().flatten().collect()
+    /// Returns the namespaces of those that could be read.
+    async fn learn_each(&self, api: &Api, targets: Vec<Target>) -> BTreeSet<String> {
+        let learn = async |target: Target| self.learn_changed(api, &target).await.ok().and(target.namespace);
+        let read: Vec<_> = futures::stream::iter(targets).map(learn).buffered(4).collect().await;
+        read.into_iter().flatten().collect()
     }
 
     async fn learn_changed(&self, api: &Api, target: &Target) -> Result<(), ApiError> {

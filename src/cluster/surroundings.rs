@@ -19,6 +19,8 @@ pub struct Surroundings {
     pub namespaces: BTreeSet<String>,
     /// Those of them that count as a whole: all but the ones in which an operator only has a related object.
     pub whole_namespaces: BTreeSet<String>,
+    /// Whether some objects are named with `-A`.
+    pub is_everywhere: bool,
 }
 
 fn related_objects(entry: &Value) -> Objects {
@@ -39,6 +41,7 @@ impl Surroundings {
         let mut surroundings = Self::default();
         for objects in named {
             surroundings.add(cluster, objects);
+            surroundings.is_everywhere |= objects.scope == Scope::AllNamespaces;
         }
         surroundings.whole_namespaces.clone_from(&surroundings.namespaces);
         let operators = surroundings.targets().filter(|target| target.resource.name() == OPERATORS);

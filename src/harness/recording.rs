@@ -103,6 +103,13 @@ impl Scribe {
             Message::Entry(mut entry) => {
                 entry.event.rewrite_text(redact::tidy);
                 self.fold.take(&entry);
+                // A known issue may have matched text that the timeline will hide.
+                if let Event::Judged { case, verdict, message, .. } = &mut entry.event
+                    && let Some(attempt) = self.fold.latest_attempt(case)
+                {
+                    *verdict = attempt.verdict;
+                    message.clone_from(&attempt.message);
+                }
                 if let Some(console) = &mut self.console {
                     console.show(&entry, &self.fold);
                 }

@@ -97,6 +97,7 @@ pub fn describe(clause: &Clause, object: &Value, before: Option<&Value>, in_full
         Clause::Field { path, .. } => {
             return match path.find(object).as_slice() {
                 [] => format!("{path} is not set"),
+                [Value::String(_), ..] if path.leads_to_a_credential() => format!("{path}={HIDDEN}"),
                 _ if of_secret => format!("{path}={HIDDEN}"),
                 values => format!("{path}={}", values.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")),
             };

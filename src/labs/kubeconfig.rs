@@ -36,6 +36,7 @@ pub fn load(file: &str, text: &str, context: Option<&str>, origin: Origin<'_>) -
     config.accept_invalid_certs =
         cluster.get("insecure-skip-tls-verify").map(Node::boolean).transpose()?.unwrap_or(false);
     config.tls_server_name = cluster.get("tls-server-name").map(Node::owned_text).transpose()?;
+    redact::learn_from_url(cluster.get("proxy-url").and_then(Node::scalar).unwrap_or_default());
     config.proxy_url = cluster.get("proxy-url").filter(|url| url.text().is_ok()).map(Node::parse).transpose()?;
     let mut credentials = user.to_json();
     let mut authority = cluster.get("certificate-authority-data").map(decode).transpose()?;

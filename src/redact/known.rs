@@ -20,6 +20,8 @@ pub struct Known {
     /// The values that have been taken apart already.
     values: HashSet<u64>,
     pieces: HashSet<u64>,
+    /// The names of objects, in which nothing is hidden.
+    names: HashSet<u64>,
     /// By a piece's first bytes: a bit for each length that is worth looking up.
     lengths: Vec<u32>,
 }
@@ -37,7 +39,28 @@ fn is_of_a_token(byte: &&u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/_-".contains(byte)
 }
 
+pub fn is_of_a_name(byte: u8) -> bool {
+    byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte)
+}
+
 impl Known {
+    pub fn add_name(&mut self, name: &[u8]) {
+        self.names.insert(fingerprint(name));
+    }
+
+    pub fn is_a_name(&self, word: &[u8]) -> bool {
+        self.names.contains(&fingerprint(word))
+    }
+
+    fn lies_in_a_name(&self, text: &[u8], range: &Range<usize>) -> bool {
+        const LONGEST_NAME: usize = 253;
+        let is_part = |byte: &&u8| is_of_a_name(**byte);
+        let start = range.start - text[..range.start].iter().rev().take(LONGEST_NAME).take_while(is_part).count();
+        let end = range.end + text[range.end..].iter().take(LONGEST_NAME).take_while(is_part).count();
+        let word = &text[start..end];
+        self.is_a_name(word.strip_suffix(b".").unwrap_or(word))
+    }
+
     /// Grows whenever more can be found.
     pub fn size(&self) -> usize {
         self.pieces.len()
@@ -72,7 +95,7 @@ impl Known {
             let Some(length) = self.longest_at(&text[start..], lengths) else { continue };
             let covered = found.last().map_or(0, |last| last.end);
             let mut range = start..start + length;
-            if range.end <= covered {
+            if range.end <= covered || self.lies_in_a_name(text, &range) {
                 continue;
             }
             if length == PIECE {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::shapes::{is_literal, names_a_credential};
-use super::text::{HIDDEN, learn, learn_credentials_in, learn_encoded, may_be_a_name, redact};
+use super::text::{HIDDEN, learn, learn_credentials_in, learn_encoded, learn_name, may_be_a_name, redact};
 use crate::text::printable;
 
 /// Keys of a Secret whose values are public, and appear all over a cluster.
@@ -22,6 +22,9 @@ pub fn learn_secret(secret: &Value) {
     };
     values("data").for_each(learn_encoded);
     values("stringData").for_each(learn);
+    // In `{key value}` and `{key:value}`, YAML takes both for the key.
+    let keys = ["data", "stringData"].into_iter().filter_map(|field| secret[field].as_object()).flat_map(Map::keys);
+    keys.filter_map(|key| key.split_once([' ', ':', '='])).for_each(|(_, value)| learn(value));
     let last_applied = secret["metadata"]["annotations"][LAST_APPLIED].as_str();
     if let Some(earlier) = last_applied.and_then(|text| serde_json::from_str(text).ok()) {
         learn_secret(&earlier);
@@ -30,13 +33,23 @@ pub fn learn_secret(secret: &Value) {
 
 /// Learns the credentials in any object, or in a part of one.
 pub fn learn_object(value: &Value) {
+    if value["metadata"]["uid"].is_string() {
+        learn_name(value["metadata"]["name"].as_str().unwrap_or_default());
+    }
     match value {
-        Value::Object(_) if value["kind"] == "Secret" => learn_secret(value),
+        // The kind may be misspelt.
+        Value::Object(_) if value["kind"] == "Secret" || value["stringData"].is_object() => learn_secret(value),
         Value::Object(map) => {
             for (key, entry) in map.iter().filter(|(key, _)| !PROSE.contains(&key.as_str()) && *key != "managedFields")
             {
-                match entry.as_str() {
-                    Some(text) if holds_a_credential(map, key, text) && !may_be_a_name(key, text) => learn(text),
+                match entry {
+                    Value::String(text) if holds_a_credential(map, key, text) && !may_be_a_name(key, text) => {
+                        learn(text)
+                    }
+                    Value::Array(items) if lists_credentials(key, items) => {
+                        let texts = items.iter().filter_map(Value::as_str);
+                        texts.filter(|text| !may_be_a_name("secret", text)).for_each(learn);
+                    }
                     _ => learn_object(entry),
                 }
             }
@@ -54,9 +67,18 @@ pub fn learn_object(value: &Value) {
     }
 }
 
+/// Whether `value`, under the name `key`, is a password or the like.
+pub fn is_a_credential(key: &str, value: &str) -> bool {
+    names_a_credential(key) && is_literal(value.as_bytes()) && !may_be_a_name(key, value)
+}
+
 fn holds_a_credential(map: &Map<String, Value>, key: &str, text: &str) -> bool {
     let name = if key == "value" { map.get("name").or(map.get("path")).and_then(Value::as_str) } else { Some(key) };
     name.is_some_and(names_a_credential) && is_literal(text.as_bytes())
+}
+
+fn lists_credentials(key: &str, items: &[Value]) -> bool {
+    items.iter().all(Value::is_string) && names_a_credential(key.strip_suffix('s').unwrap_or(key))
 }
 
 fn follows_such_an_option(arguments: &[Value], index: usize, text: &str) -> bool {
@@ -89,6 +111,7 @@ fn leave_out(value: &mut Value, is_prose: bool) {
             let is_credential = |(key, entry): (&String, &Value)| match entry {
                 Value::String(text) => holds_a_credential(map, key, text),
                 Value::Number(_) => names_a_credential(key),
+                Value::Array(items) => !items.is_empty() && lists_credentials(key, items),
                 _ => false,
             };
             let hidden: Vec<_> = map.iter().map(is_credential).collect();
@@ -152,11 +175,15 @@ mod tests {
             "env": [{"name": "DB_PASSWORD", "value": "in-a-variable"}],
             "args": ["--api-key", "in-an-argument-1"],
             "source": "data:,%7B%22auth%22%3A%22in-a-url-1%22%7D",
+            "additionalSecrets": ["in-a-list-1"],
+            "stray": {"stringData": {"key in-a-key-1": null}},
             "pullSecret": "name-of-a-secret",
             "status": {"message": "bad password: mismatched"},
         }));
-        let all = "in-a-file-1 in-a-variable in-an-argument-1 in-a-url-1 name-of-a-secret mismatched";
-        assert_eq!(redact(all), "[redacted] [redacted] [redacted] [redacted] name-of-a-secret mismatched");
+        for value in ["in-a-file-1", "in-a-variable", "in-an-argument-1", "in-a-url-1", "in-a-list-1", "in-a-key-1"] {
+            assert_eq!(redact(value), HIDDEN);
+        }
+        assert_eq!(redact("name-of-a-secret mismatched"), "name-of-a-secret mismatched");
     }
 
     #[test]

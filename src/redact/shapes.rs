@@ -13,7 +13,10 @@ const TOKEN: &str = concat!(
     r"|(?:api|access|secret|private|client|signing|encryption|license|account)[_.-]?key(?:[_.-]?(?:data|id))?)",
 );
 const QUOTED: &str = r#""((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'"#;
-const WORD: &str = r#"([^\s"'\\]*[^\s"'\\,;.)}\]])"#;
+/// A backslash ends a word only where it begins an escape of JSON.
+const WORD: &str = r#"((?:[^\s"'\\]|\\[^\w\s"'\\])*[^\s"'\\,;.)}\]])"#;
+/// More of the same command, whose lines may be continued.
+const MORE: &str = r"(?:\\\r?\n|[^\n])*?";
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(&format!("(?im-u){pattern}")).expect("the pattern is a constant")
@@ -21,16 +24,21 @@ fn compile(pattern: &str) -> Regex {
 
 /// In each, the credential is the group that took part.
 static UNMISTAKABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let value = format!("(?:{QUOTED}|{WORD})");
+    let logins = format!(r"sshpass|racadm|(?:oc|podman|docker|skopeo|helm)\s{MORE}login");
     let patterns = [
-        r"://[!-.0-9;-?A-~]*:([!-.0-~]+)@",
+        r"://[!-.0-9;-~]*:([!-.0-~]+)@",
         r"bearer ([\w.~+/=-]{16,})",
         r#"authorization\W{1,4}basic ([\w+/=]+)"#,
         r"(sha256~[\w-]{20,})",
         r"((?-i:eyJ)[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
-        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\w+/=\\\s:,]*(?:-----END [A-Z ]*PRIVATE KEY-----)?)",
-        r#"curl [^\n]*?(?:-u|--user)[ =]?["']?[^\s:]+:([^\s"']+)"#,
-        &format!(r"(?-i:(?:sshpass|(?:oc|podman|docker|skopeo) login)(?: [^\n]*?)? -p[ =]?)(?:{QUOTED}|{WORD})"),
-        &format!(r"(?-i:ipmitool(?: [^\n]*?)? -P ?)(?:{QUOTED}|{WORD})"),
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:-?[\w+/=\\\s:,])*(?:-----END [A-Z ]*PRIVATE KEY-----)?)",
+        &format!(r#"(?:curl{MORE}\s(?:-[a-z]*u|--(?:proxy-)?user)|--auth-basic|--creds)[ =]?["']?[^\s:]+:([^\s"']+)"#),
+        &format!(r"(?-i:\b(?:{logins}){MORE}\s-p[ =]?){value}"),
+        &format!(r"(?-i:\bipmitool{MORE}\s-P ?){value}"),
+        r"\bhtpasswd(?: -\w+)* -\w*b\w*(?: -\w+)*(?: [^\s;&|>]+){1,2} ([^\s;&|>]+)",
+        &format!(r"\b(?:echo|printf)(?: -n| %s)? {value} *\|{MORE}--password-stdin"),
+        &format!(r#"--from-literal[= ]["']?[\w.-]+={value}"#),
     ];
     compile(&patterns.join("|"))
 });
@@ -52,13 +60,23 @@ static AFTER_OPTION: LazyLock<Regex> =
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     let words = "true|false|null|none|present|absent|recreated|terminating|deleted";
     compile(&format!(
-        r"\A(?:{words}|\[redacted.*|\$[{{(].*|(?-i:\$[A-Z_]+|/[a-z0-9./_-]+|--?[a-z-]+|\.[a-z]+[.\[].*))\z"
+        r"\A(?:{words}|\[redacted.*|\$[{{(].*|(?-i:\$[A-Z_]+|/[a-z0-9./_-]+|--?[a-z-]+|\.[a-z]+[.\[].*|\w+=(?:True|False|Unknown)))\z"
     ))
 });
 
 /// Whether a key or a variable of this name holds a credential.
 pub fn names_a_credential(name: &str) -> bool {
     KEY.is_match(name.as_bytes())
+}
+
+/// Whether `word` reads as `name-of-something` or `namespace/name`, and is unlike a key or a UUID.
+fn is_a_name(word: &[u8]) -> bool {
+    let is_a_word = |part: &[u8]| {
+        let letters = part.iter().filter(|byte| byte.is_ascii_lowercase()).count();
+        let digits = part.iter().filter(|byte| byte.is_ascii_digit()).count();
+        letters + digits == part.len() && letters < 16 && digits <= 1
+    };
+    word.strip_suffix(b":").unwrap_or(word).split(|byte| b"-/".contains(byte)).all(is_a_word)
 }
 
 /// Whether `value`, under such a name, is the credential itself.
@@ -105,7 +123,9 @@ fn value_under(text: &[u8], ending: Range<usize>, is_password: bool) -> Option<R
         let mut indent = text[..start].iter().rev().take_while(|byte| **byte != b'\n');
         let begins_a_line = indent.all(|byte| b" \t-".contains(byte));
         let word = &rest[value.clone()];
-        let is_ordinary = word.iter().all(|byte| byte.is_ascii_alphabetic()) && word.len() < 16;
+        let names_a_secret = [&b"secret"[..], b"credential", b"credentials"].iter().any(|name| key.ends_with(name));
+        let is_ordinary =
+            (word.iter().all(u8::is_ascii_alphabetic) && word.len() < 16) || (names_a_secret && is_a_name(word));
         let is_a_verdict = is_prose && key == b"PASS";
         let is_a_sentence = is_prose && !is_password && is_ordinary && !is_whole_line(rest, &value, begins_a_line);
         if is_a_verdict || is_a_sentence || matches!(word.first(), Some(b'{' | b'[')) || !is_literal(word) {

@@ -8,10 +8,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::RwLock;
 
-use super::known::{Known, SHORTEST};
+use super::known::{Known, SHORTEST, is_of_a_name};
 use super::shapes;
 use super::spellings::{encoded_runs, readings};
-use crate::text::{clip, printable};
+use crate::text::printable;
 
 /// What stands in for a secret.
 pub const HIDDEN: &str = "[redacted]";
@@ -44,6 +44,21 @@ pub fn learn_encoded(encoded: &str) {
     match BASE64_STANDARD.decode(encoded).map(String::from_utf8) {
         Ok(Ok(plain)) if plain.trim().len() >= SHORTEST => learn(&plain),
         _ => learn(encoded),
+    }
+}
+
+/// Learns the password in a URL, which may be malformed.
+pub fn learn_from_url(url: &str) {
+    let login = url.split_once("://").map_or(url, |(_, rest)| rest).rsplit_once('@');
+    if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
+        learn(password);
+    }
+}
+
+/// Takes in that the cluster shows `name` to anyone, so that a Secret which happens to hold it hides nothing.
+pub fn learn_name(name: &str) {
+    if name.len() >= SHORTEST && name.bytes().all(is_of_a_name) && !KNOWN.read().is_a_name(name.as_bytes()) {
+        KNOWN.write().add_name(name.as_bytes());
     }
 }
 
@@ -89,7 +104,14 @@ fn learn_nested(secret: &str, depth: usize) {
         add(secret);
         secret.lines().map(str::trim).filter(|line| *line != secret && says_something(line)).for_each(add);
     }
-    words.filter(|word| *word != secret && looks_random(word)).for_each(add);
+    let mut follows_a_key = false;
+    for word in words.filter(|word| !word.is_empty() && *word != secret) {
+        if follows_a_key || looks_random(word) {
+            add(word);
+        }
+        // As in `.netrc`.
+        follows_a_key = word == "password" && secret.starts_with("machine ");
+    }
     if depth < DEEPEST_ENCODING {
         for part in credentials_in(secret).into_iter().chain(inner_secret(secret)) {
             learn_nested(&part, depth + 1);
@@ -120,8 +142,8 @@ fn looks_random(word: &str) -> bool {
     let count = |fits: fn(&u8) -> bool| word.bytes().filter(fits).count();
     let (digits, capitals, small) =
         (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
-    let is_mixed = (digits >= 3 && capitals + small >= 3) || (digits > 0 && capitals > 0 && small > 0);
-    word.len() >= SHORTEST_LINE && is_mixed && !word.contains('.')
+    let is_a_serial = digits >= 3 && capitals + small >= 3 && !word.contains('.');
+    word.len() >= SHORTEST_LINE && (is_a_serial || (digits > 0 && capitals > 0 && small > 0))
 }
 
 /// Adds a value as it is, and as it reads once all quoting is taken off.
@@ -158,7 +180,15 @@ fn find(text: &[u8], depth: usize) -> Vec<Range<usize>> {
 
 /// `text` without the secrets learned so far and anything shaped like a credential.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    let mut places = if text.len() < SHORTEST { Vec::new() } else { find(text.as_bytes(), 0) };
+    redact_up_to(text, text.len())
+}
+
+/// The first `length` bytes of `text`, redacted. What follows is read only for the end of a secret.
+fn redact_up_to(text: &str, length: usize) -> Cow<'_, str> {
+    let searched = &text.as_bytes()[..text.len().min(length + LONGEST_LINE)];
+    let mut places = if text.len() < SHORTEST { Vec::new() } else { find(searched, 0) };
+    places.retain(|place| place.start < length);
+    let text = &text[..length];
     if places.is_empty() {
         return Cow::Borrowed(text);
     }
@@ -176,12 +206,11 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     Cow::Owned(redacted + &text[done.unwrap_or(0)..])
 }
 
-/// `text` as it may be shown: redacted first, so that no cut leaves half a secret, then clipped and escaped.
+/// `text` as it may be shown: redacted, clipped and escaped.
 pub fn presentable(text: &str) -> String {
     const LONGEST_TEXT: usize = 32_000;
-    let redacted = redact(text);
-    let lines: Vec<_> = redacted.split('\n').map(|line| clip_at_a_word(line, LONGEST_LINE)).collect();
-    printable(&clip_at_a_word(&lines.join("\n"), LONGEST_TEXT)).into_owned()
+    let lines: Vec<_> = text.split('\n').map(|line| shortened(line, LONGEST_LINE)).collect();
+    printable(&redact(&shortened(&lines.join("\n"), LONGEST_TEXT))).into_owned()
 }
 
 /// `text` clipped and escaped. It keeps its secrets, unless it is so long that it may be cut in one.
@@ -191,18 +220,15 @@ pub fn tidy(text: &str) -> String {
 
 /// `text` cut to about `limit` bytes, in a way that leaves no half of a secret.
 pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit { text.into() } else { clip_at_a_word(&redact(text), limit).into_owned().into() }
-}
-
-/// The start of a word that is cut could not be found if the word turned out to be a secret.
-fn clip_at_a_word(text: &str, limit: usize) -> Cow<'_, str> {
     const LONGEST_WORD: usize = 64;
     // Text that has been cut is not cut again for the words that say so.
     if text.len() <= limit + LONGEST_WORD / 2 {
         return text.into();
     }
+    // The start of a word that is cut could not be found if the word turned out to be a secret.
     let word = text.as_bytes()[..limit].iter().rev().take(LONGEST_WORD).take_while(|byte| **byte != b' ');
-    clip(text, limit - word.count())
+    let length = text.floor_char_boundary(limit - word.count());
+    format!("{}… ({} more bytes)", redact_up_to(text, length), text.len() - length).into()
 }
 
 #[cfg(test)]
@@ -266,6 +292,20 @@ mod tests {
     }
 
     #[test]
+    fn the_password_of_a_netrc_or_a_pgpass_file_is_hidden() {
+        learn("machine git.example\nlogin builder\npassword correct-horse\n");
+        learn("db.example:5432:app:app:DbPa55.word\n");
+        assert_eq!(redact("correct-horse DbPa55.word db.example"), "[redacted] [redacted] db.example");
+    }
+
+    #[test]
+    fn the_name_of_an_object_is_not_hidden_for_being_in_a_secret() {
+        learn("h01-r640");
+        learn_name("e26-h01-r640");
+        assert_eq!(redact("bmh/e26-h01-r640. e27-h01-r640"), "bmh/e26-h01-r640. e27-[redacted]");
+    }
+
+    #[test]
     fn a_part_of_a_long_value_is_hidden() {
         let long: String = (0..4000).map(|number| format!("{number:x}")).collect();
         learn(&long);
@@ -291,6 +331,20 @@ mod tests {
     #[case("oc login -u kubeadmin -p ‹abc›")]
     #[case("curl -k -u root:‹abc› https://bmc")]
     #[case("source: data:text/plain;base64,‹H4sIAAAAAAAA›")]
+    #[case("http://me@corp.example:‹abc›@proxy:3128")]
+    #[case("ipmitool -H bmc \\\n  -U root -P ‹abc› power status")]
+    #[case("curl -sk \\\n  -sku root:‹abc› x; curl --proxy-user me:‹def› x")]
+    #[case("oc --kubeconfig=k login \\\n  -p ‹abc›")]
+    #[case("htpasswd -Bbc users alice ‹abc›; racadm -u root -p ‹def› getsysinfo")]
+    #[case("oc registry login --auth-basic=robot:‹abc›")]
+    #[case("echo ‹abc› | podman login --password-stdin x")]
+    #[case("oc create secret generic s --from-literal=a=‹abc› --from-literal b='‹d e›'")]
+    #[case(r"export BMC_PASSWORD=‹ab\!c›")]
+    #[case(
+        "‹-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,AB\n\nabc\n-----END RSA PRIVATE KEY-----›"
+    )]
+    #[case("cloud-credential: Degraded=True (Failing)\nerror: cloud-credential: not-degraded: x")]
+    #[case("cannot read secret: openshift-config/metal3-pull is gone")]
     #[case("https://api:6443/a@b")]
     #[case("PASS: delete-samples-config (2s)")]
     #[case("cannot read the secret: secrets \"x\" not found; invalid token: expired")]

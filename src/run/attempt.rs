@@ -12,13 +12,12 @@ use super::give_back::give_back;
 use super::health::gate;
 use super::preflight::{NOTHING_TO_JUDGE, screen, unmet};
 use super::schedule::Ticket;
-use super::secrets::Vetted;
 use super::session::Session;
 use super::stop::Stop;
 use super::upgrade::{Seat, Share};
 use crate::actions::Changes;
 use crate::case::{CaseMeta, Expectation, Need, Scope};
-use crate::cluster::evidence;
+use crate::cluster::{Surroundings, Vetted, evidence};
 use crate::judge::Verdict;
 use crate::record::{Event, Log};
 use crate::text::{file_name, span};
@@ -75,9 +74,14 @@ fn announce(log: &Log, case: &str, stop: Option<&Stop>) {
 }
 
 /// A line on the console cannot be taken back, so the Secrets that a message may quote are read first.
-async fn announce_without_secrets(session: &Session, meta: &CaseMeta, stop: Option<&Stop>) -> Option<Vetted> {
+async fn announce_without_secrets(
+    session: &Session,
+    meta: &CaseMeta,
+    stop: Option<&Stop>,
+) -> Option<(Surroundings, Vetted)> {
     let mut vetted = None;
-    if stop.is_some_and(|stop| stop.verdict > Verdict::Passed) {
+    let has_been_unwell = meta.disturbed().iter().any(|operator| session.secrets.unwell.lock().contains(operator));
+    if stop.map_or(has_been_unwell, |stop| stop.verdict > Verdict::Passed) {
         let named = meta.named().collect();
         vetted = session.interrupt.run_until_cancelled(session.secrets.read_again(&named)).await.flatten();
     }
@@ -230,9 +234,9 @@ async fn judge(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>)
     stop.or_else(|| (cx.judged == 0).then(|| Stop::skipped(NOTHING_TO_JUDGE)))
 }
 
-async fn gather_evidence(session: &Session, meta: &CaseMeta, vetted: Option<Vetted>) {
+async fn gather_evidence(session: &Session, meta: &CaseMeta, vetted: Option<(Surroundings, Vetted)>) {
     let cluster = &session.cluster;
-    let Some(Vetted { surroundings, unread }) = vetted else {
+    let Some((surroundings, vetted)) = vetted else {
         return cluster
             .log
             .note(Some(&meta.id), "no evidence is gathered: the Secrets to hide in it could not be read");
@@ -244,7 +248,7 @@ async fn gather_evidence(session: &Session, meta: &CaseMeta, vetted: Option<Vett
         .find(|folder| !folder.exists())
         .unwrap_or(base);
     let outcome =
-        tokio::time::timeout(EVIDENCE_WITHIN, evidence::gather(cluster, &folder, &surroundings, &unread)).await;
+        tokio::time::timeout(EVIDENCE_WITHIN, evidence::gather(cluster, &folder, &surroundings, &vetted)).await;
     let shortfall =
         outcome.unwrap_or_else(|elapsed| Err(elapsed.into())).err().map(|error| format!(", incomplete: {error:#}"));
     let shown = folder.strip_prefix(&session.settings.artifacts).unwrap_or(&folder);

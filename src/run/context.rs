@@ -241,7 +241,7 @@ impl Cx {
                 return Err(Stop::blocked(format!("`save` takes one object, and {objects} is {}", found.len())));
             }
         };
-        let is_secret = |field: &JsonPath| objects.are_secrets() || redact::names_a_credential(&field.to_string());
+        let is_secret = |field: &JsonPath| objects.are_secrets() || field.leads_to_a_credential();
         let shown = if field.as_ref().is_some_and(is_secret) { redact::HIDDEN.to_owned() } else { value.to_string() };
         cluster.log.note(Some(&self.actor.meta.id), format!("${{{variable}}} is {shown}"));
         self.actor.variables.set(variable, Node::from_json(&self.actor.meta.place, &value));

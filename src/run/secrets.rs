@@ -1,4 +1,5 @@
-//! When a run reads Secrets, so that it can hide them: at its start, before it tells of a failure, and at its end.
+//! When a run reads Secrets, so that it can hide them: at its start, before it tells of a failure, before an undo that
+//! may remove one, and at its end.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::case::Objects;
-use crate::cluster::{Api, Cluster, SecretReader, Surroundings};
+use crate::cluster::{Api, Cluster, SecretReader, Surroundings, Vetted};
 
 const FIRST_READ_WITHIN: Duration = Duration::from_secs(60);
 /// An undo may be waiting behind it.
@@ -15,13 +16,6 @@ const LATER_READ_WITHIN: Duration = Duration::from_secs(10);
 
 /// The names of the operators that have been unwell during the run.
 pub type Unwell = Arc<Mutex<BTreeSet<String>>>;
-
-/// Some surroundings whose Secrets have just been read.
-pub struct Vetted {
-    pub surroundings: Surroundings,
-    /// The namespaces in which they could not be.
-    pub unread: Vec<String>,
-}
 
 pub struct Secrets {
     cluster: Arc<Cluster>,
@@ -41,20 +35,20 @@ impl Secrets {
     }
 
     /// Reads those that are new or changed. `None` if the cluster does not answer in time.
-    pub async fn read_again(&self, named: &HashSet<Objects>) -> Option<Vetted> {
+    pub async fn read_again(&self, named: &HashSet<Objects>) -> Option<(Surroundings, Vetted)> {
         self.read_within(LATER_READ_WITHIN, named).await
     }
 
-    async fn read_within(&self, limit: Duration, named: &HashSet<Objects>) -> Option<Vetted> {
+    async fn read_within(&self, limit: Duration, named: &HashSet<Objects>) -> Option<(Surroundings, Vetted)> {
         let read = async {
             let surroundings = Surroundings::of(&self.cluster, &self.api, named).await.ok()?;
-            let unread = self.reader.learn(&self.api, &surroundings).await;
+            let vetted = self.reader.learn(&self.api, &surroundings).await;
             let were_unwell = self.unwell.lock().clone();
             let quoted = Surroundings::of_the_unwell(&self.cluster, &self.api, &were_unwell).await.ok()?;
             if !quoted.namespaces.is_subset(&surroundings.namespaces) {
                 self.reader.learn(&self.api, &quoted).await;
             }
-            Some(Vetted { surroundings, unread })
+            Some((surroundings, vetted))
         };
         tokio::time::timeout(limit, Box::pin(read)).await.ok()?
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::support::binary::{Desk, with_peak_memory};
 use crate::support::cluster::{ANYTHING, TestCluster, definition};
+use crate::support::sshd::Sshd;
 use crate::support::until;
 use crate::undo::{ALIVE, WAIT, run_and_meddle, run_up_to_the_wait, stock, stocked_cluster};
 
@@ -133,12 +134,58 @@ fn hiding_a_word_changes_no_verdict() {
 }
 
 #[test]
+fn the_secrets_of_a_namespace_are_read_however_a_case_reaches_it() {
+    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let sshd = Sshd::for_lab(&cluster, &desk);
+    let elsewhere =
+        |value| secret(value, &format!("{value}-planted")).replace(r#""name""#, r#""namespace":"kube-public","name""#);
+    cluster.create(&elsewhere("one"));
+    desk.case(
+        "prints",
+        "steps: [{run: {command: ': oc extract secret/one -n kube-public; echo one-plan\"\"ted', exit: 0}}]",
+    );
+    assert_no_leak(&desk.run(&format!("run cases --ssh {}", sshd.destination())).exits(0).all_output());
+
+    cluster.create(
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: kube-public}, data: {a: one-planted}}",
+    );
+    desk.case("prints", "steps: [{expect: [{object: cm -A, is: absent}]}]");
+    assert_no_leak(&desk.run(&format!("run cases {}", cluster.flag())).exits(1).all_output());
+}
+
+#[test]
+fn credentials_in_a_case_file_reach_no_output() {
+    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let variable = r#"'.spec.containers[0].env[?(@.name=="DB_PASSWORD")].value'"#;
+    let expect = format!("[{{object: pod/p, is: {{{variable}: planted-1, .data.password: {{not: planted-2}}}}}}]");
+    desk.case("rows", &format!("for-each: [{{password: planted-3}}]\nsteps: [{{expect: {expect}}}]"));
+    let typo = "{apiVersion: v1, kind: Secert, metadata: {name: s}, stringData: {a: planted-4, b planted-5}}";
+    desk.case("typo", &format!("steps: [{{apply: {typo}, {ALIVE}}}]"));
+    let run = desk.run(&format!("run cases {}", cluster.flag())).judged("rows[1]", "failed", "");
+    assert_no_leak(&(run.all_output() + &desk.run("plan cases").exits(0).text));
+}
+
+#[test]
+fn credentials_around_a_kubeconfig_reach_no_output() {
+    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let mut proxied = cluster.kubeconfig_for("https://127.0.0.1:1");
+    let mut with_plugin = proxied.clone();
+    proxied["clusters"][0]["cluster"]["proxy-url"] = "me@corp:planted-1@127.0.0.1:1".into();
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "args": ["planted-2"]});
+    with_plugin["users"][0]["user"] = json!({"exec": plugin});
+    for kubeconfig in [proxied, with_plugin] {
+        desk.write("kubeconfig", kubeconfig.to_string());
+        assert_no_leak(&desk.run("doctor --kubeconfig kubeconfig").exits(3).text);
+    }
+}
+
+#[test]
 fn evidence_leaves_out_the_logs_of_a_namespace_whose_secrets_it_may_not_read() {
     let (cluster, desk) = (stocked_cluster(), Desk::new());
     cluster.create("{apiVersion: v1, kind: Event, metadata: {name: e}, involvedObject: {namespace: default}, message: saw planted-unread}");
     let rules = "[{apiGroups: [''], resources: [configmaps, events, pods], verbs: [get, list, watch]}]";
     desk.write("reader", cluster.kubeconfig_with_rules("reader", rules).to_string());
-    desk.case("fails", "steps: [{expect: [{object: cm/patched, is: absent}]}]");
+    desk.case("fails", "steps: [{expect: [{object: cm/patched, is: absent}, {object: events, is: present}]}]");
     let run = until("RBAC to take effect", || {
         Some(desk.run("run cases --kubeconfig reader")).filter(|run| run.code == Some(1))
     });
