@@ -8,22 +8,10 @@ use serde_json::{Value, json};
 use super::changes::Changes;
 use crate::cluster::{Call, ObjectId, Resource, Target};
 use crate::journal::{CREATED_BY, Lock, Remove, Undo};
+use crate::object::kinds::claim_prefixes;
 use crate::object::settings::remove;
 use crate::object::{items_at, uid};
 use crate::text::random_token;
-
-/// The claims that a StatefulSet makes. They have its selector's labels, and outlive it.
-fn claims_of(id: &ObjectId, manifest: &Value) -> Option<Target> {
-    if !id.resource.is("apps", "statefulsets") || items_at(manifest, "/spec/volumeClaimTemplates").is_empty() {
-        return None;
-    }
-    let labels = manifest["spec"]["selector"]["matchLabels"].as_object()?;
-    let terms: Vec<_> = labels.iter().filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();
-    let claims = Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true);
-    let mut claims = Target::all(&claims, id.namespace.as_deref());
-    claims.objects.selector = Some(terms.join(",").parse().ok()?);
-    Some(claims)
-}
 
 impl Changes {
     /// Makes the object that `target` names as `manifest` describes it.
@@ -46,10 +34,12 @@ impl Changes {
 
     async fn create(&mut self, id: &ObjectId, mut manifest: Value) -> Result<()> {
         self.ensure_undo_is_allowed("delete", &id.target()).await?;
-        if let Some(claims) = claims_of(id, &manifest)
-            && self.cluster().permission("delete", &claims).await?.is_some()
-        {
-            self.prune_afterwards(&claims).await?;
+        self.check_adoption(id, &manifest).await?;
+        // The claims that a StatefulSet makes outlive it.
+        let claims = Target::all(&Resource::claims(), id.namespace.as_deref());
+        let prefixes = claim_prefixes(&manifest);
+        if !prefixes.is_empty() && self.cluster().permission("delete", &claims).await?.is_some() {
+            self.prune_afterwards(&claims, prefixes).await?;
         }
         let marker = random_token();
         json_patch::merge(&mut manifest, &json!({"metadata": {"annotations": {CREATED_BY: marker}}}));

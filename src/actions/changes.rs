@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::case::Need;
 use crate::cluster::{ApiError, Cluster, Target};
-use crate::journal::{Journal, JournalEntry, Owner, Patience, Undo, rehearse, undo_all};
+use crate::journal::{Journal, JournalEntry, Owner, Patience, Undo, are_left_to_operators, rehearse, undo_all};
 
 /// Patches in a row to one object, which share an entry.
 pub(super) struct Streak {
@@ -72,7 +72,7 @@ impl Changes {
 
     /// Whether every change is undone. With `but_operands`, what is left to an operator does not count.
     pub fn is_undone(&self, but_operands: bool) -> bool {
-        self.pending.iter().all(|entry| but_operands && entry.undo.is_left_to_operator())
+        self.pending.is_empty() || (but_operands && are_left_to_operators(&self.pending))
     }
 
     /// Why the latest change is not undone.

@@ -9,10 +9,10 @@ use super::changes::Changes;
 use super::dependents::{Owned, collected};
 use super::write::{MOST_TRIES, Sent, Write};
 use crate::cluster::{Call, ObjectId, Resource, Target};
-use crate::journal::{NAMESPACE, Recreate, Undo};
+use crate::journal::{NAMESPACE, Recreate, Undo, without_reverts};
 use crate::object::kinds::{has_finished, has_generated_name, is_irreplaceable, is_operand, is_stamped_out, kind_of};
 use crate::object::settings::settings;
-use crate::object::{is_terminating, owners, uid};
+use crate::object::{is_terminating, owners, text_at, uid};
 
 /// One object that is about to be deleted.
 struct Deletion {
@@ -37,6 +37,15 @@ fn undo_of(id: &ObjectId, object: &Value, dependent: bool, owned: &[Owned]) -> U
     })
 }
 
+/// Whether a quota's refusal, `… used: pods=3, limited: pods=2`, shows that it has no room even for what is there.
+fn is_over_quota_already(refusal: &str) -> bool {
+    let counts = |label: &str| {
+        let list = refusal.split(label).nth(1).and_then(|rest| rest.split(' ').next()).unwrap_or_default();
+        list.split(',').map(|entry| entry.split_once('=')?.1.parse::<u64>().ok()).collect::<Vec<_>>()
+    };
+    counts("used: ").into_iter().zip(counts("limited: ")).any(|(used, limit)| limit.is_some() && used > limit)
+}
+
 impl Changes {
     /// Deletes each object of `target`. Nothing is deleted unless all can be.
     pub async fn delete(&mut self, target: &Target) -> Result<()> {
@@ -47,15 +56,17 @@ impl Changes {
         let owned = self.owned_objects(target.namespace.as_deref()).await?;
         let mut gone: HashSet<_> = objects.iter().map(|object| uid(object).to_owned()).collect();
         let mut deletions = Vec::new();
+        let mut endpoints = Vec::new();
         for object in objects {
             let id = target.id_of(&object);
             let is_saved = self.weigh(&id, &object).await.with_context(|| format!("cannot delete {id}"))?;
+            endpoints.extend(self.weigh_endpoints(&id, &object).await?);
             deletions.push(Deletion { id, object, is_saved });
         }
         let dependents = self.weigh_dependents(&owned, &mut gone).await;
         let dependents = dependents.with_context(|| format!("cannot delete {}", target.objects))?;
         // A dependent may have several of them as its owners, so all are saved before the first goes.
-        for undo in dependents.into_iter().rev() {
+        for undo in dependents.into_iter().rev().chain(endpoints) {
             self.store(undo).await?;
         }
         for deletion in deletions {
@@ -81,6 +92,9 @@ impl Changes {
                 self.destroy(id, "it has finished, and would run again")?;
             }
             return Ok(false);
+        }
+        if object["spec"]["paused"] == true && object["status"]["replicas"].is_number() {
+            self.destroy(id, "it is paused, so its copy would start no pods")?;
         }
         self.check_pod(object).await?;
         Ok(true)
@@ -108,8 +122,9 @@ impl Changes {
         let call = Call::post(id.collection_path(), &settings(object)).dry_run();
         let Err(error) = self.cluster().api.patiently(call).await else { return Ok(()) };
         // These come from the object itself, which still holds its address and its share of a quota.
-        let is_in_its_own_way =
-            ["already", "exceeded quota", "dry run"].iter().any(|words| error.to_string().contains(words));
+        let message = error.to_string();
+        let is_in_its_own_way = ["already", "dry run"].iter().any(|words| message.contains(words))
+            || (message.contains("exceeded quota") && !is_over_quota_already(&message));
         if error.is_transient() {
             return Err(error.into());
         }
@@ -120,22 +135,41 @@ impl Changes {
         Ok(())
     }
 
-    /// The undos of what the garbage collector takes once the objects with the UIDs `gone` are, owners first.
+    /// The undos of what the garbage collector takes or changes once the objects with the UIDs `gone` are, owners first.
     async fn weigh_dependents(&self, owned: &[Owned], gone: &mut HashSet<String>) -> Result<Vec<Undo>> {
+        let mut dependents = collected(owned, gone);
+        let loses_an_owner = |one: &&Owned| {
+            let mut owners = owners(&one.outline).iter();
+            !gone.contains(uid(&one.outline)) && owners.any(|owner| gone.contains(text_at(owner, "/uid")))
+        };
+        dependents.extend(owned.iter().filter(loses_an_owner));
         let mut undos = Vec::new();
-        for Owned { id, outline } in collected(owned, gone) {
+        for Owned { id, outline } in dependents {
             // Only a pod can hold data that its outline does not show.
             if is_stamped_out(outline) && id.resource != Resource::pods() {
                 continue;
             }
-            if let Some(object) = self.cluster().api.get(&id.path()).await?
-                && self.weigh_loss(id, &object).await?
-                && !is_stamped_out(&object)
-            {
+            let Some(object) = self.cluster().api.get(&id.path()).await? else { continue };
+            let stays = !gone.contains(uid(outline));
+            if (stays || self.weigh_loss(id, &object).await?) && !is_stamped_out(&object) {
+                self.ensure_undo_is_allowed(if stays { "patch" } else { "create" }, &id.target()).await?;
+                // A case that runs beside this one may have patched it, and finds nothing to undo once it is gone.
+                let others = self.journal.undos_of_others(&self.owner.case);
+                let object = without_reverts(id, &object, &Vec::from_iter(&others));
                 undos.push(undo_of(id, &object, true, owned));
             }
         }
         Ok(undos)
+    }
+
+    /// The undo for a Service's Endpoints, which the server deletes with it. Only a selector makes them again.
+    async fn weigh_endpoints(&self, id: &ObjectId, service: &Value) -> Result<Option<Undo>> {
+        if !id.resource.is("", "services") || service["spec"]["selector"].is_object() {
+            return Ok(None);
+        }
+        let id = ObjectId { resource: Resource::new("v1", "Endpoints", "endpoints", true), ..id.clone() };
+        let Some(endpoints) = self.cluster().api.get(&id.path()).await? else { return Ok(None) };
+        Ok(self.weigh(&id, &endpoints).await?.then(|| undo_of(&id, &endpoints, false, &[])))
     }
 
     /// Returns false if someone else has deleted it first.

@@ -44,7 +44,7 @@ impl Changes {
     /// Refuses a node whose pods cannot be spared. Returns those that have to go.
     pub(super) async fn check_may_be_drained(&self, node: &Value) -> Result<Vec<Value>> {
         self.check_may_go_down(node, false).await?;
-        let pods = self.pods_to_evict(node).await?;
+        let pods = self.pods_on(node, has_to_go).await?;
         for pod in &pods {
             // OpenShift's own bare pods, such as the guards of static pods, are made again by their operators.
             let is_replaced =
@@ -57,9 +57,11 @@ impl Changes {
         Ok(pods)
     }
 
-    async fn pods_to_evict(&self, node: &Value) -> Result<Vec<Value>> {
+    /// Those pods of `node` that are `wanted`.
+    pub(super) async fn pods_on(&self, node: &Value, wanted: fn(&Value) -> bool) -> Result<Vec<Value>> {
         let call = Call::get("/api/v1/pods").query("fieldSelector", &format!("spec.nodeName={}", name(node)));
-        Ok(self.cluster().api.list(&Resource::pods(), call, Arc::new(|pod| Some(pod).filter(has_to_go))).await?.0)
+        let keep = Arc::new(move |pod| Some(pod).filter(wanted));
+        Ok(self.cluster().api.list(&Resource::pods(), call, keep).await?.0)
     }
 
     /// Evicts `pods`, but not their replacements: one that tolerates the cordon would come back for ever.
@@ -87,7 +89,7 @@ impl Changes {
                 }
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
-            let left = self.pods_to_evict(node).await?;
+            let left = self.pods_on(node, has_to_go).await?;
             pods.retain(|pod| left.iter().any(|other| uid(other) == uid(pod)));
         }
         Ok(())

@@ -4,16 +4,17 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::changes::Changes;
 use super::dependents::collected;
 use super::patch::Preview;
 use crate::case::Need;
-use crate::cluster::{ObjectId, Resource, Target};
+use crate::cluster::{Call, ObjectId, Resource, Target};
 use crate::journal::{NAMESPACE, without_reverts};
-use crate::object::kinds::{data_in_pod, kind_of};
-use crate::object::{items_at, name, one_way, owners, text_at, uid};
+use crate::object::kinds::{claim_prefixes, data_in_pod, has_finished, is_numbered, is_on_its_last_try, kind_of};
+use crate::object::revert::is_applied;
+use crate::object::{is_terminating, items_at, name, one_way, owners, text_at, uid};
 use crate::record::Event;
 
 /// How the authorizer names a role, a binding or an account when it says why it allows something.
@@ -57,15 +58,59 @@ impl Changes {
         Ok(())
     }
 
-    /// Refuses to remove a pod that holds data.
+    /// Refuses to remove a pod that holds data, or that is its Job's last try.
     pub(super) async fn check_pod(&self, pod: &Value) -> Result<()> {
-        match data_in_pod(pod) {
-            Some(volume) if !self.is_own(pod).await? => {
-                let id = Target::all(&Resource::pods(), None).id_of(pod);
-                self.destroy(&id, &format!("the data in its emptyDir volume {volume} goes with it"))
-            }
-            _ => Ok(()),
+        let is_of_a_job = owners(pod).iter().any(|owner| owner["kind"] == "Job") && !has_finished(pod);
+        if (data_in_pod(pod).is_none() && !is_of_a_job) || self.is_own(pod).await? {
+            return Ok(());
         }
+        let id = Target::all(&Resource::pods(), None).id_of(pod);
+        if let Some(volume) = data_in_pod(pod) {
+            return self.destroy(&id, &format!("the data in its emptyDir volume {volume} goes with it"));
+        }
+        if self.cluster().living_owners(pod).await?.iter().any(|(_, job)| is_on_its_last_try(job)) {
+            return self.destroy(&id, "its Job has no try left, and would fail for good");
+        }
+        Ok(())
+    }
+
+    /// Refuses to create a workload that would adopt what is there already: its undo would delete that too.
+    pub(super) async fn check_adoption(&self, id: &ObjectId, manifest: &Value) -> Result<()> {
+        let labels = manifest["spec"]["selector"].get("matchLabels").unwrap_or(&manifest["spec"]["selector"]);
+        let has_labels = |object: &Value| labels.is_object() && is_applied(labels, &object["metadata"]["labels"]);
+        let mut adopted = Vec::new();
+        let mut look_among = async |resource: Resource, is_adopted: &(dyn Fn(&Value) -> bool + Sync)| {
+            let target = Target::all(&resource, id.namespace.as_deref());
+            let found = match self.cluster().api.read(&target).await {
+                Err(error) if error.code() == Some(403) => Vec::new(),
+                found => found?,
+            };
+            let found =
+                found.into_iter().filter(|one| owners(one).is_empty() && !is_terminating(one) && is_adopted(one));
+            adopted.extend(found.map(|object| (target.id_of(&object), object)));
+            anyhow::Ok(())
+        };
+        match kind_of(manifest).as_str() {
+            "Deployment.apps" => {
+                look_among(Resource::new("apps/v1", "ReplicaSet", "replicasets", true), &has_labels).await?
+            }
+            "ReplicaSet.apps" | "ReplicationController" | "DaemonSet.apps" => {
+                look_among(Resource::pods(), &has_labels).await?
+            }
+            "StatefulSet.apps"
+                if manifest["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" =>
+            {
+                let prefixes = claim_prefixes(manifest);
+                look_among(Resource::claims(), &|claim| is_numbered(name(claim), &prefixes)).await?;
+            }
+            _ => {}
+        }
+        for (adopted, object) in adopted {
+            if !self.is_own(&object).await? {
+                self.destroy(&adopted, &format!("{id} would adopt it, and its undo would delete both"))?;
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a patch that the server would not take back, or that takes something else with it.
@@ -96,19 +141,38 @@ impl Changes {
         }
         if one_way::revokes(before, after) {
             self.check_own_access(id, before, "patch").await?;
+            self.check_may_grant(id).await?;
         }
         if one_way::evicts_pods(before, after) {
             self.check_may_be_drained(before).await?;
         }
+        if one_way::unlabels_a_node(before, after) {
+            for pod in self.pods_on(before, |pod| data_in_pod(pod).is_some()).await? {
+                let is_of_a_daemon_set = owners(&pod).iter().any(|owner| owner["kind"] == "DaemonSet");
+                let selector = &pod["spec"]["nodeSelector"];
+                if is_of_a_daemon_set && selector.is_object() && !is_applied(selector, &after["metadata"]["labels"]) {
+                    self.check_pod(&pod).await?;
+                }
+            }
+        }
         if one_way::removes_pods(before, after) {
-            self.check_pods_of(id, before).await?;
+            // A volume that the case has added holds nothing of the lab's.
+            self.check_pods_of(id, &pristine).await?;
         }
         Ok(())
     }
 
+    /// Refuses to cut a role or binding that the user could not grant. Any write to it is checked for that.
+    async fn check_may_grant(&self, id: &ObjectId) -> Result<()> {
+        let touch = json!({"metadata": {"annotations": {"operator-e2e/dry-run": ""}}});
+        match self.cluster().api.patiently(Call::merge(id.path(), &touch).dry_run()).await {
+            Err(error) if error.code() == Some(403) => self.destroy(id, "this user may not grant again what it grants"),
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
     async fn check_pods_of(&self, id: &ObjectId, workload: &Value) -> Result<()> {
-        let template =
-            serde_json::json!({"metadata": workload["metadata"], "spec": workload["spec"]["template"]["spec"]});
+        let template = json!({"metadata": workload["metadata"], "spec": workload["spec"]["template"]["spec"]});
         if data_in_pod(&template).is_none() {
             return Ok(());
         }

@@ -10,6 +10,7 @@ use crate::cluster::{Call, ObjectId, Target, version_of};
 use crate::journal::{Revert, Undo};
 use crate::object::managers::lost_between;
 use crate::object::revert::Edit;
+use crate::object::uid;
 
 /// A patch to one object.
 pub(super) struct Patch<'a> {
@@ -71,13 +72,20 @@ impl Patch<'_> {
             if streak.is_some() { (Edit::between(original, before), Some(whole)) } else { (whole, None) };
         // Each on its own, because the write may never land.
         let owners = [lost_between(original, before), lost_between(before, after)].concat();
-        Undo::Revert(Revert { object: self.id.clone(), edit, latest, of_status: self.of_status, owners })
+        Undo::Revert(Revert {
+            object: self.id.clone(),
+            uid: Some(uid(before).to_owned()),
+            edit,
+            latest,
+            of_status: self.of_status,
+            owners,
+        })
     }
 }
 
 /// All that matters of an object that the undo deletes.
 fn finalizers_of(object: &Value) -> Value {
-    json!({"metadata": {"finalizers": object["metadata"]["finalizers"]}})
+    json!({"metadata": {"uid": uid(object), "finalizers": object["metadata"]["finalizers"]}})
 }
 
 impl Changes {
@@ -229,6 +237,34 @@ impl Changes {
             self.replace_latest(patch.undo(streak.as_ref(), &before, &reply)).await?;
         }
         self.streak = Some(Streak { entry, original: streak.map_or(before, |streak| streak.original), latest: reply });
+        // If this fails, the stored undos are still right for the case's own changes.
+        self.cancel_out().await.ok();
+        Ok(())
+    }
+
+    /// Leaves nothing to undo of a change that the case has just reversed itself: the same value is a rival's from now on.
+    async fn cancel_out(&mut self) -> Result<()> {
+        let Some((latest, earlier)) = self.pending.split_last_mut() else { return Ok(()) };
+        let Undo::Revert(revert) = &mut latest.undo else { return Ok(()) };
+        let is_shared = revert.latest.is_some();
+        // The write has been made, so the state before it matters no more.
+        if let Some(whole) = revert.latest.take() {
+            revert.edit = whole;
+        }
+        let reversal = Edit { before: revert.edit.after.clone(), after: revert.edit.before.clone() };
+        let previous = earlier.iter_mut().rfind(|entry| entry.undo.object() == Some(&revert.object));
+        let reversed = previous.filter(|entry| matches!(&entry.undo, Undo::Revert(one) if one.edit == reversal));
+        if reversed.is_none() && !(is_shared && reversal.is_empty()) {
+            return Ok(());
+        }
+        self.streak = None;
+        // The latest first: without it, the earlier one finds nothing to take back.
+        for entry in [latest].into_iter().chain(reversed) {
+            if let Undo::Revert(revert) = &mut entry.undo {
+                revert.edit = Edit { before: json!({}), after: json!({}) };
+            }
+            self.journal.store(entry).await?;
+        }
         Ok(())
     }
 }

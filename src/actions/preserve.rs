@@ -24,15 +24,15 @@ impl Changes {
         for verb in ["create", "patch", "delete"] {
             self.ensure_undo_is_allowed(verb, target).await?;
         }
-        self.prune_afterwards(target).await?;
+        self.prune_afterwards(target, Vec::new()).await?;
         for saved in objects {
             self.store(Undo::Preserve(Preserve { object: target.id_of(&saved), saved })).await?;
         }
         Ok(())
     }
 
-    /// Has the undo delete the objects of `target` that do not exist yet.
-    pub(super) async fn prune_afterwards(&mut self, target: &Target) -> Result<()> {
+    /// Has the undo delete the objects of `target` that do not exist yet; with `prefixes`, only those named so.
+    pub(super) async fn prune_afterwards(&mut self, target: &Target, prefixes: Vec<String>) -> Result<()> {
         let api = self.cluster().api.clone();
         let all = match target.named() {
             Some(_) => api.read(target).await?,
@@ -40,6 +40,6 @@ impl Changes {
         };
         let members = all.iter().map(|object| target.id_of(object).to_string()).collect();
         let selection = target.objects.to_string();
-        self.store(Undo::Prune(Prune { resource: target.resource.clone(), selection, members })).await
+        self.store(Undo::Prune(Prune { resource: target.resource.clone(), selection, members, prefixes })).await
     }
 }

@@ -39,6 +39,11 @@ impl Resource {
         Self::new("v1", "Pod", "pods", true)
     }
 
+    /// The type PersistentVolumeClaim.
+    pub fn claims() -> Self {
+        Self::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true)
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }

@@ -15,4 +15,4 @@ pub use store::{Journal, Listed, Unusable};
 pub use undo::{
     CREATED_BY, HostUp, Preserve, Prune, Recreate, Remove, Revert, Undo, UndoCommand, Withdraw, without_reverts,
 };
-pub use unwind::{Patience, force, rehearse, undo_all};
+pub use unwind::{Patience, are_left_to_operators, force, rehearse, undo_all};

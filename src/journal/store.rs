@@ -33,6 +33,13 @@ pub struct Unusable {
 /// An entry as it is found in the journal.
 pub type Listed = Result<JournalEntry, Unusable>;
 
+/// An entry as this run has stored it.
+#[derive(Clone)]
+struct Stored {
+    case: String,
+    secret: Value,
+}
+
 /// The right to change a lab: its lock, and the place for the undo.
 pub struct Journal {
     /// The cluster that it is on.
@@ -41,7 +48,7 @@ pub struct Journal {
     pub lock: Arc<Lock>,
     cluster_uid: String,
     /// The Secrets that this run has stored, to store them again if the namespace is deleted.
-    stored: Mutex<HashMap<String, Value>>,
+    stored: Mutex<HashMap<String, Stored>>,
     /// Held for reading by each write, so that mending never brings back what is being removed.
     writing: tokio::sync::RwLock<()>,
     is_beating: std::sync::Once,
@@ -146,8 +153,8 @@ impl Journal {
         let start = Instant::now();
         loop {
             let writing = self.writing.read().await;
-            let earlier = self.stored.lock().get(&entry.name).cloned();
-            match self.write(&entry.name, &encoded, earlier).await {
+            let earlier = self.stored.lock().get(&entry.name).map(|stored| stored.secret.clone());
+            match self.write(&entry.name, &entry.owner.case, &encoded, earlier).await {
                 // Renewing the lock makes the namespace again.
                 Err(error) if is_of_a_lost_namespace(&error) && start.elapsed() < self.cluster.api.outage_wait => {}
                 written => return Ok(written?),
@@ -159,7 +166,7 @@ impl Journal {
     }
 
     /// Each write carries a precondition or is waited for, so that a late one brings back nothing older.
-    async fn write(&self, name: &str, encoded: &Value, mut current: Option<Value>) -> Result<(), ApiError> {
+    async fn write(&self, name: &str, case: &str, encoded: &Value, mut current: Option<Value>) -> Result<(), ApiError> {
         let api = &self.cluster.api;
         let id = secret_id(name);
         let secret = json!({"metadata": {"name": name}, "type": JOURNAL_TYPE, "data": {KEY: encoded}});
@@ -172,7 +179,7 @@ impl Journal {
             };
             current = match written {
                 Ok(written) if written["data"][KEY] == *encoded => {
-                    self.stored.lock().insert(name.to_owned(), written);
+                    self.stored.lock().insert(name.to_owned(), Stored { case: case.to_owned(), secret: written });
                     return Ok(());
                 }
                 Ok(other) => Some(other),
@@ -184,19 +191,28 @@ impl Journal {
         }
     }
 
+    /// What this run has yet to undo for other cases than `case`, oldest first.
+    pub fn undos_of_others(&self, case: &str) -> Vec<Undo> {
+        let stored = self.stored.lock();
+        let others = stored.iter().filter(|(_, stored)| stored.case != case);
+        let sorted: BTreeMap<_, _> = others.map(|(name, stored)| (name, &stored.secret["data"][KEY])).collect();
+        let entries = sorted.values().filter_map(|encoded| JournalEntry::decode(encoded.as_str()?).ok());
+        entries.filter(JournalEntry::is_pending).map(|entry| entry.undo).collect()
+    }
+
     /// The resourceVersion at which this run last stored `entry`.
     pub fn version_of(&self, entry: &JournalEntry) -> Option<u64> {
-        self.stored.lock().get(&entry.name).and_then(version_of)
+        self.stored.lock().get(&entry.name).and_then(|stored| version_of(&stored.secret))
     }
 
     /// Stores again each of this run's entries that someone has deleted.
     pub async fn mend(&self) {
         let _alone = self.writing.write().await;
         let stored = self.stored.lock().clone();
-        for (name, secret) in stored {
+        for (name, Stored { case, secret }) in stored {
             let is_missing =
                 self.cluster.api.impatient().get(&secret_id(&name).path()).await.is_ok_and(|now| now.is_none());
-            if is_missing && let Err(error) = self.write(&name, &secret["data"][KEY], None).await {
+            if is_missing && let Err(error) = self.write(&name, &case, &secret["data"][KEY], None).await {
                 self.cluster.log.note(None, format!("the journal entry {name} could not be stored again: {error}"));
             }
         }

@@ -37,6 +37,12 @@ struct Sweep<'a> {
     is_lock_lost: bool,
 }
 
+/// Whether all of `entries` are about operands that their operators have yet to bring back.
+pub fn are_left_to_operators(entries: &[JournalEntry]) -> bool {
+    let operands = entries.iter().filter(|entry| entry.undo.is_left_to_operator());
+    entries.iter().all(|entry| operands.clone().any(|operand| operand.undo.object() == entry.undo.object()))
+}
+
 /// Undoes all but the first `untouched` of `entries`, and leaves there what is still pending.
 /// Safe to cancel and to call again.
 pub async fn undo_all(journal: &Journal, entries: &mut Vec<JournalEntry>, untouched: usize, patience: &Patience) {
@@ -63,7 +69,8 @@ pub async fn undo_all(journal: &Journal, entries: &mut Vec<JournalEntry>, untouc
             is_lock_lost: false,
         };
         sweep.run(entries, untouched).await;
-        if entries.iter().skip(untouched).all(|entry| licence == Licence::Gentle && entry.undo.is_left_to_operator()) {
+        let left = entries.get(untouched..).unwrap_or_default();
+        if left.is_empty() || (licence == Licence::Gentle && are_left_to_operators(left)) {
             return;
         }
         unreachable_since = sweep.is_unreachable.then(|| unreachable_since.unwrap_or_else(Instant::now));

@@ -28,14 +28,19 @@ pub fn settings_for(saved: &Value, current: &Value, controllers: &BTreeSet<Strin
         return Some(if holds_settings(saved) { whole } else { with_additions_of(saved, current, controllers) });
     }
     // A blank one loses nothing.
-    is_applied(&settings(current), &whole).then_some(whole)
+    let is_blank = is_applied(&settings(current), &whole) && !authors.iter().any(Manager::is_a_named_program);
+    is_blank.then_some(whole)
 }
 
 /// Whether an earlier attempt at the undo has made `current` from `saved`. What others have written since is theirs.
 pub fn is_restored(saved: &Value, current: &Value) -> bool {
     let created = text_at(current, "/metadata/creationTimestamp");
     // Only a field that was given back can have been set before its object was created.
-    let is_given_back = |entry: &Value| entry["time"].as_str().is_some_and(|time| time < created);
+    let is_given_back = |entry: &Value| {
+        let is_it = |old: &Value| old["manager"] == entry["manager"] && old["time"] == entry["time"];
+        entry["time"].as_str().is_some_and(|time| time < created)
+            && items_at(saved, "/metadata/managedFields").iter().any(is_it)
+    };
     has_ours(current)
         || items_at(current, "/metadata/managedFields").iter().any(is_given_back)
         || exactly(saved, current) == settings(current)

@@ -40,7 +40,7 @@ fn comes_and_goes(object: &Value) -> bool {
 }
 
 fn add_fields<'a>(value: &'a Value, keys: &mut Vec<&'a str>, by: &[Manager], fields: &mut BTreeMap<String, Field>) {
-    match value.as_object().filter(|_| keys.len() < DEEPEST_FIELD) {
+    match value.as_object().filter(|map| keys.len() < DEEPEST_FIELD && !map.is_empty()) {
         Some(map) => {
             for (key, inner) in map {
                 keys.push(key);
@@ -100,7 +100,13 @@ impl Fingerprint {
             let sides = [self.fields.get(*path), later.fields.get(*path)];
             let [before, after] = sides.map(|field| field.map(|field| field.hash));
             let mut managers = sides.into_iter().flatten().flat_map(|field| &field.managers);
-            before != after && !(is_controlled && managers.all(is_controller))
+            // An empty map that has been filled shows in its fields.
+            let inside = format!("{path}.");
+            let is_filled = |side: &Self| {
+                side.fields.range(inside.clone()..).next().is_some_and(|(one, _)| one.starts_with(&inside))
+            };
+            let is_regenerated = is_controlled && managers.all(is_controller);
+            !(before == after || is_filled(self) || is_filled(later) || is_regenerated)
         };
         let paths: BTreeSet<_> = self.fields.keys().chain(later.fields.keys()).filter(is_a_difference).collect();
         paths.into_iter().map(String::as_str).collect()
@@ -138,6 +144,13 @@ mod tests {
         let managers = json!([{"manager": manager, "fieldsV1": {"f:data": {".": {}, "f:key": {}}}}]);
         let metadata = json!({"uid": value, "resourceVersion": value, "managedFields": managers});
         Fingerprint::of(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"key": value}}))
+    }
+
+    #[test]
+    fn an_empty_map_is_a_value() {
+        let with = |storage: Value| Fingerprint::of(&json!({"spec": {"storage": storage}}));
+        let how = difference(with(json!({"emptyDir": {}})).as_ref(), with(json!({})).as_ref(), &BTreeSet::new());
+        assert_eq!(how.as_deref(), Some("changed: .spec.storage.emptyDir"));
     }
 
     #[rstest::rstest]

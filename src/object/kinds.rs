@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::fields::{items_at, owners, text_at};
+use super::fields::{items_at, name, owners, text_at};
 
 /// The API group, which is empty for the core group.
 fn group(object: &Value) -> &str {
@@ -74,6 +74,23 @@ pub fn has_finished(object: &Value) -> bool {
         "Job.batch" => items_at(object, "/status/conditions").iter().any(is_final),
         _ => false,
     }
+}
+
+/// Whether the object is a Job that fails for good if it loses one more pod.
+pub fn is_on_its_last_try(object: &Value) -> bool {
+    let failures = object["status"]["failed"].as_u64().unwrap_or(0);
+    object["spec"]["backoffLimit"].as_u64().is_some_and(|limit| failures >= limit)
+}
+
+/// How the names of a StatefulSet's claims begin.
+pub fn claim_prefixes(set: &Value) -> Vec<String> {
+    let templates = items_at(set, "/spec/volumeClaimTemplates").iter();
+    templates.map(|template| format!("{}-{}-", name(template), name(set))).collect()
+}
+
+/// Whether `name` is one of `prefixes` and a number.
+pub fn is_numbered(name: &str, prefixes: &[String]) -> bool {
+    prefixes.iter().filter_map(|prefix| name.strip_prefix(prefix)).any(|ordinal| ordinal.parse::<u32>().is_ok())
 }
 
 /// Whether the object is one that its controller stamps out from a template, and replaces as it sees fit.

@@ -108,9 +108,11 @@ impl Manager {
         text_at(&self.entry, "/manager")
     }
 
-    /// Whether it is `oc`, `kubectl` or the web console, and so a person.
+    /// Whether it is a tool that a person drives: `oc`, `kubectl`, the web console, Helm, Ansible or Terraform.
     pub fn is_a_person(&self) -> bool {
-        ["oc", "oc.exe", "Mozilla", "before-first-apply"].contains(&self.name()) || self.name().starts_with("kubectl")
+        const TOOLS: [&str; 7] =
+            ["oc", "oc.exe", "Mozilla", "before-first-apply", "helm", "OpenAPI-Generator", "Terraform"];
+        TOOLS.contains(&self.name()) || self.name().starts_with("kubectl")
     }
 
     /// Whether its name tells one program from all others.

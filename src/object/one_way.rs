@@ -156,6 +156,12 @@ pub fn evicts_pods(before: &Value, after: &Value) -> bool {
     kind_of(before) == "Node" && items_at(after, "/spec/taints").iter().any(is_new)
 }
 
+/// Whether the change takes a label off a node, or gives it another value.
+pub fn unlabels_a_node(before: &Value, after: &Value) -> bool {
+    let labels = &before["metadata"]["labels"];
+    kind_of(before) == "Node" && labels.is_object() && !super::revert::is_applied(labels, &after["metadata"]["labels"])
+}
+
 /// Whether the change takes a permission out of a role, or a subject out of a binding.
 pub fn revokes(before: &Value, after: &Value) -> bool {
     let change = Change { before, after };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::lists::{is_reverted, revert_items};
 use super::settings::content;
@@ -38,6 +38,17 @@ impl Edit {
     /// Whether `object` has the values that the edit wrote.
     pub fn is_shown_by(&self, object: &Value) -> bool {
         is_applied(&difference(&self.before, &self.after), object)
+    }
+
+    /// Whether `object` has any of the values that the edit wrote. What it removed does not count.
+    pub fn has_left_a_value_in(&self, object: &Value) -> bool {
+        fn shares(written: &Value, object: &Value) -> bool {
+            match written {
+                Value::Object(fields) => fields.iter().any(|(key, value)| shares(value, &object[key])),
+                value => value == object,
+            }
+        }
+        shares(&self.after, object)
     }
 
     /// `current` without this edit. What others have changed since stays, also in the same field.
@@ -165,11 +176,26 @@ impl<'a> Lists<'a> {
                 == list.len()
         };
         let key = ITEM_KEYS.into_iter().find(|key| sides.iter().all(|list| is_unique(key, list)));
-        let [before, after, current] = sides.map(|list| {
-            let order: Vec<_> = list.iter().map(|item| key.map_or(item, |key| &item[key]).to_string()).collect();
-            Listed { items: order.iter().cloned().zip(list).collect(), order }
-        });
-        Some(Self { before, after, current })
+        let [before, mut after, mut current] = sides
+            .map(|list| list.iter().map(|item| key.map_or(item, |key| &item[key]).to_string()).collect::<Vec<_>>());
+        // An item whose key alone has changed is still the same item.
+        for (index, (old, new)) in sides[0].iter().zip(sides[1]).enumerate() {
+            let is_renamed =
+                key.is_some_and(|key| difference(old, new) == json!({key: new[key]}) && old[key] != new[key]);
+            let (old_id, new_id) = (&before[index], after[index].clone());
+            if is_renamed && !before.contains(&new_id) && !after.contains(old_id) && !current.contains(old_id) {
+                for id in after.iter_mut().chain(&mut current).filter(|id| **id == new_id) {
+                    id.clone_from(old_id);
+                }
+            }
+        }
+        let listed =
+            |order: Vec<String>, list: &'a [Value]| Listed { items: order.iter().cloned().zip(list).collect(), order };
+        Some(Self {
+            before: listed(before, sides[0]),
+            after: listed(after, sides[1]),
+            current: listed(current, sides[2]),
+        })
     }
 
     fn reverted(&self) -> Vec<Value> {
@@ -211,7 +237,6 @@ impl<'a> Lists<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     #[rstest::rstest]
     #[case::unset(json!({"s": {"a": 1}}), json!({"s": {"a": 1, "b": 2}}), json!({"s": {"a": 9, "b": 2}}), json!({"s": {"a": 9}}))]
@@ -231,6 +256,12 @@ mod tests {
         json!({"l": [{"name": "a", "x": 2, "y": 1}]}),
         json!({"l": [{"name": "b"}, {"name": "a", "x": 2, "y": 5}]}),
         json!({"l": [{"name": "b"}, {"name": "a", "x": 1, "y": 5}]})
+    )]
+    #[case::new_key(
+        json!({"l": [{"port": 80}]}),
+        json!({"l": [{"port": 81}]}),
+        json!({"l": [{"port": 81, "x": 1}]}),
+        json!({"l": [{"port": 80, "x": 1}]})
     )]
     fn only_the_change_is_taken_back(
         #[case] before: Value,

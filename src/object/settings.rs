@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::kinds::kind_of;
 
 const METADATA: [&str; 6] = ["name", "generateName", "namespace", "labels", "annotations", "finalizers"];
+const REVISION: &str = "deployment.kubernetes.io/revision";
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 /// Counters and clocks.
 const BOOKKEEPING: [&str; 4] = [
-    "deployment.kubernetes.io/revision",
+    REVISION,
     TEMPLATE_GENERATION,
     "control-plane.alpha.kubernetes.io/leader",
     "openshift.io/image.dockerRepositoryCheck",
@@ -55,6 +56,6 @@ pub fn settings(object: &Value) -> Value {
 pub fn content(object: &Value) -> Value {
     let mut copy = object.clone();
     remove(&mut copy, "/metadata", &["resourceVersion", "generation", "managedFields"]);
-    remove(&mut copy, "/metadata/annotations", &[TEMPLATE_GENERATION]);
+    remove(&mut copy, "/metadata/annotations", &[REVISION, TEMPLATE_GENERATION]);
     copy
 }

@@ -116,6 +116,62 @@ fn a_change_that_takes_data_with_it_is_blocked() {
 }
 
 #[test]
+fn a_change_whose_controller_would_do_lasting_harm_is_blocked() {
+    let cluster = TestCluster::with_controllers(&[]);
+    let claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    cluster.create(&format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data-db-0}}, {claim}}}"));
+    let reaps = format!(
+        "persistentVolumeClaimRetentionPolicy: {{whenDeleted: Delete}}, volumeClaimTemplates: [{{metadata: {{name: data}}, {claim}}}],"
+    );
+    cluster.create("{apiVersion: v1, kind: Node, metadata: {name: n, labels: {store: here}}}");
+    let on_the_node = "nodeName: n, nodeSelector: {store: here}, volumes: [{name: scratch, emptyDir: {}}],";
+    cluster.create(&workload("DaemonSet", "store", "", on_the_node));
+    cluster.create(&workload("Deployment", "paused", "", ""));
+    cluster.create("{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}");
+    cluster.config_map("one-too-many", "{a: b}");
+    cluster.create("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {configmaps: '0'}}}");
+    cluster.patch_status("quota/q", &json!({"hard": {"configmaps": "0"}, "used": {"configmaps": "1"}}));
+    until("the pods", || (cluster.list("pods").len() == 3).then_some(()));
+    until("the status", || cluster.get("deployment/paused")["status"]["replicas"].as_u64());
+    cluster.patch("deployment/paused", "{spec: {paused: true}}");
+    are_blocked(
+        &cluster,
+        &cluster.flag(),
+        &["pvc", "pods", "statefulsets", "deployments", "nodes", "cm"],
+        &[
+            (&format!("apply: {}", workload("StatefulSet", "db", &reaps, "")), "would adopt it"),
+            ("patch: {object: node/n, merge: {metadata: {labels: {store: null}}}}", "emptyDir volume scratch"),
+            ("delete: deployment/paused", "would start no pods"),
+            ("delete: pods -l job-name=once", "no try left"),
+            ("delete: cm/one-too-many", "exceeded quota"),
+        ],
+    );
+}
+
+#[test]
+fn a_change_whose_undo_the_user_may_not_make_is_blocked() {
+    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let parent = cluster.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: parent}}");
+    cluster
+        .create(&format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: child, {}}}}}", owned_by(&parent)));
+    cluster.create("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [{apiGroups: [''], resources: [pods], verbs: [delete]}]}");
+    let rules = "[{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch]},
+        {apiGroups: ['*'], resources: [configmaps, roles, secrets, leases, namespaces], verbs: [create, patch, delete]}]";
+    let flag =
+        format!("--kubeconfig {}", desk.write("qa", cluster.kubeconfig_with_rules("qa", rules).to_string()).display());
+    until("RBAC to take effect", || (desk.run(&format!("restore {flag}")).code == Some(0)).then_some(()));
+    are_blocked(
+        &cluster,
+        &flag,
+        &["cm", "roles"],
+        &[
+            ("delete: cm/parent", "would have to create serviceaccounts/child"),
+            ("patch: {object: role/r, merge: {rules: []}}", "may not grant again"),
+        ],
+    );
+}
+
+#[test]
 fn the_run_keeps_the_permissions_that_its_undo_needs() {
     let (cluster, desk) = (TestCluster::bare(), Desk::new());
     let config = cluster.kubeconfig_with_rules("qa", "[{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
@@ -151,6 +207,54 @@ fn what_the_garbage_collector_takes_comes_back_under_its_new_owner() {
     let grandchild = cluster.get("cm/grandchild");
     assert_eq!(grandchild["data"], json!({"only": "copy"}));
     assert_eq!(grandchild["metadata"]["ownerReferences"][0]["uid"], cluster.get("cm/child")["metadata"]["uid"]);
+}
+
+#[test]
+fn what_a_deletion_changes_elsewhere_is_put_back() {
+    let (cluster, desk) = (TestCluster::with_controllers(&[]), Desk::new());
+    let owners = ["one", "two"]
+        .map(|name| cluster.create(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}")));
+    let references = owners.iter().map(|owner| {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]})
+    });
+    let metadata = json!({"name": "shared", "ownerReferences": references.collect::<Vec<_>>()});
+    cluster.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string());
+    cluster.create("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {ports: [{port: 1}]}}");
+    cluster
+        .create("{apiVersion: v1, kind: Endpoints, metadata: {name: db}, subsets: [{addresses: [{ip: 192.0.2.1}]}]}");
+    let loses_one = "{object: cm/shared, becomes: {'.metadata.ownerReferences[0].name': two}, within: 1h}";
+    desk.case("deletes", &format!("steps: [{{delete: service/db}}, {{delete: cm/one, expect: [{loses_one}]}}]"));
+    desk.run(&format!("run cases {}", cluster.flag())).exits(0).says("The lab is given back.");
+    assert_eq!(cluster.get("endpoints/db")["subsets"][0]["addresses"][0]["ip"], "192.0.2.1");
+    assert_eq!(
+        cluster.get("cm/shared")["metadata"]["ownerReferences"][0]["uid"],
+        cluster.get("cm/one")["metadata"]["uid"]
+    );
+}
+
+#[test]
+fn a_patch_is_undone_although_its_object_goes_with_an_owner() {
+    let (cluster, desk) = (TestCluster::with_controllers(&[]), Desk::new());
+    let parent = cluster.create("{apiVersion: v1, kind: Secret, metadata: {name: parent}}");
+    cluster.create(&format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: child, {}}}, data: {{k: old}}}}",
+        owned_by(&parent)
+    ));
+    let patch = "patch: {object: cm/child, merge: {data: {k: new}}}";
+    let goes = "expect: [{object: cm/child, becomes: absent, within: 1h}]";
+    let run = |options: &str| {
+        desk.run(&format!("run cases {options} --time-scale 0.02 {}", cluster.flag()))
+            .exits(0)
+            .says("The lab is given back.");
+        assert_eq!(cluster.get("cm/child")["data"]["k"], "old");
+    };
+    desk.case("alone", &format!("steps: [{{{patch}}}, {{delete: secret/parent, {goes}}}, {{restore: all}}]"));
+    run("--id alone");
+
+    desk.case("patches", &format!("disturbs: []\nsteps: [{{{patch}, {goes}}}]"));
+    let wait = "expect: [{object: ns/kube-public, stays: present, for: 1m}]";
+    desk.case("deletes", &format!("disturbs: []\nsteps: [{{{wait}}}, {{delete: secret/parent, {wait}}}]"));
+    run("--id patches,deletes");
 }
 
 #[test]

@@ -160,3 +160,75 @@ fn a_failed_recovery_is_remembered_until_the_lab_is_well() {
     desk.run(&format!("restore {flag}")).exits(0).says("has recovered from harms");
     assert_eq!(cluster.journal().len(), 0);
 }
+
+#[test]
+fn an_object_that_is_deleted_twice_gets_its_first_settings() {
+    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    cluster.patch("configs.samples/cluster", "{spec: {samplesRegistry: mirror.example}}");
+    let delete = |state| {
+        format!(
+            "{{delete: configs.samples/cluster, expect: [{{object: configs.samples/cluster, {state}, within: 1h}}]}}"
+        )
+    };
+    let steps = [delete("settles: recreated, for: 20s"), delete("becomes: absent")].join(", ");
+    desk.case("twice", &format!("disturbs: [openshift-samples]\nsteps: [{steps}]"));
+    desk.run(&format!("run cases --time-scale 0.02 {}", cluster.flag())).exits(0);
+    assert_eq!(cluster.get("configs.samples/cluster")["spec"]["samplesRegistry"], "mirror.example");
+}
+
+#[test]
+fn what_a_rival_makes_stays_even_where_it_looks_like_our_change() {
+    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    cluster.patch("cm/deleted", "{data: {debug: x}}");
+    let set = |value| format!("{{patch: {{object: cm/signal, merge: {{data: {{v: {value}}}}}}}}}");
+    let drop = "{patch: {object: cm/patched, merge: {data: {dropped: null}}}}";
+    desk.case("changes", &format!("steps: [{}, {drop}, {}, {{delete: cm/deleted}}, {WAIT}]", set("on"), set("wait")));
+    let run = run_and_meddle(&cluster, &desk, &cluster.flag(), || {
+        cluster.patch("cm/signal", "{data: {v: 'on'}}");
+        cluster.delete("cm/patched");
+        cluster.config_map("patched", "{kept: old}");
+        cluster.create_as(
+            "deployer",
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: deleted}, data: {site: settings}}",
+        );
+    });
+    let data = ["cm/signal", "cm/patched", "cm/deleted"].map(|object| cluster.get(object)["data"].take());
+    assert_eq!(data, [json!({"v": "on"}), json!({"kept": "old"}), json!({"site": "settings"})]);
+    assert_eq!(run.exits(0).left_changed().len(), 3);
+}
+
+#[test]
+fn the_undo_of_a_creation_takes_nothing_of_the_labs_with_it() {
+    let (cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
+    let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let claim = |name| {
+        format!(
+            "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: {name}, labels: {{app: db}}}}, spec: {spec}}}"
+        )
+    };
+    let set = format!(
+        "{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: db}}, spec: {{selector: {{matchLabels: {{app: db}}}},
+          volumeClaimTemplates: [{{metadata: {{name: data}}, spec: {spec}}}],
+          template: {{metadata: {{labels: {{app: db}}}}, spec: {{containers: [{{name: c, image: i}}]}}}}}}}}"
+    );
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: new}}";
+    desk.case("creates", &format!("steps: [{{apply: [{namespace}, {set}, {}]}}, {WAIT}]", claim("own")));
+    run_and_kill(&cluster, &desk);
+    cluster.create_as("kube-controller-manager", &claim("data-other-0"));
+    cluster.create_as(
+        "kubectl-create",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: new}, data: {a: b}}",
+    );
+    let bound = json!({"name": "own", "namespace": "default", "uid": cluster.get("pvc/own")["metadata"]["uid"]});
+    cluster.create(&format!(
+        "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: static}}, spec: {{claimRef: {bound},
+          accessModes: [ReadWriteOnce], capacity: {{storage: 1Gi}}, hostPath: {{path: /x}}}}}}"
+    ));
+    cluster.patch("pvc/own", "{metadata: {finalizers: null}}");
+
+    desk.run(&format!("restore {}", cluster.flag())).exits(0).says("someone has made configmaps/theirs");
+    for object in ["pvc/data-other-0", "ns/new"] {
+        assert!(cluster.get(object)["metadata"]["deletionTimestamp"].is_null(), "{object}");
+    }
+    assert!(cluster.get("pv/static")["spec"]["claimRef"].is_null());
+}

@@ -10,7 +10,7 @@ use super::recreate::create_again;
 use crate::cluster::{Call, ObjectId, Resource, Target};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
 use crate::object::comeback::exactly;
-use crate::object::kinds::is_stamped_out;
+use crate::object::kinds::{is_numbered, is_stamped_out};
 use crate::object::managers::{Manager, OURS, lost_between};
 use crate::object::settings::settings;
 use crate::object::{is_terminating, items_at, uid};
@@ -33,6 +33,9 @@ pub struct Prune {
     pub selection: String,
     /// Every object of the type that was there, selected or not, as `oc` names them. One may join by a new label.
     pub members: BTreeSet<String>,
+    /// If there are any, only an object whose name is one of these and a number is deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prefixes: Vec<String>,
 }
 
 /// Whether someone other than an operator has written `current` since it was `saved`. While the case ran, that is a
@@ -62,13 +65,19 @@ impl Preserve {
             Some(current) if is_terminating(&current) => return waiting("it is still terminating"),
             Some(current) => {
                 let wanted = exactly(&self.saved, &current);
-                if wanted != settings(&current) && is_by_hand(attempt, &self.saved, &current).await? {
-                    return Ok(Outcome::Differs("someone has changed it by hand, and it stays so".into()));
+                if wanted != settings(&current) {
+                    if is_by_hand(attempt, &self.saved, &current).await? {
+                        return Ok(Outcome::Differs("someone has changed it by hand, and it stays so".into()));
+                    }
+                    attempt.note(format!("{id} is preserved, and gets its saved settings back"));
                 }
                 attempt.set(&id, current, &wanted).await?
             }
             None => match create_again(attempt, &id, &self.saved).await? {
-                Ok(created) => created,
+                Ok(created) => {
+                    attempt.note(format!("{id} is preserved, and is created again"));
+                    created
+                }
                 Err(why) => return Ok(Outcome::Differs(why)),
             },
         };
@@ -109,7 +118,8 @@ impl Prune {
         let mut is_terminating_one = false;
         for object in attempt.api.read_whole(&target).await? {
             let id = target.id_of(&object);
-            if self.members.contains(&id.to_string()) || is_stamped_out(&object) {
+            let is_meant = self.prefixes.is_empty() || is_numbered(&id.name, &self.prefixes);
+            if !is_meant || self.members.contains(&id.to_string()) || is_stamped_out(&object) {
                 continue;
             }
             if is_by_hand(attempt, &Value::Null, &object).await? {
@@ -118,6 +128,7 @@ impl Prune {
             }
             if !is_terminating(&object) {
                 attempt.api.once(Call::delete_unchanged(id.path(), &object)).await?;
+                attempt.note(format!("{id} is new among {}, and is deleted", self.selection));
             }
             is_terminating_one |= attempt.api.get(&id.path()).await?.is_some_and(|left| uid(&left) == uid(&object));
         }

@@ -24,7 +24,7 @@ pub struct Recreate {
     pub saved: Value,
     /// Whether an operator is meant to bring it back.
     pub operand: bool,
-    /// Whether the garbage collector took it with an owner that the case deleted.
+    /// Whether the case deleted one of its owners, and not the object itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dependent: bool,
     /// For a generated name: the UIDs of those with the same beginning, none of which is its replacement.
@@ -82,8 +82,12 @@ impl Recreate {
         let Some(Found { id, current }) = attempt.find(&self.object).await? else {
             return Ok(Outcome::Differs("gone, with its type".into()));
         };
+        let is_another = current.as_ref().is_none_or(|current| uid(current) != uid(&self.saved));
+        if is_another && self.is_a_replacement(attempt, deleted).await? {
+            return Ok(Outcome::Done);
+        }
         match current {
-            None => self.bring_back(attempt, &id, deleted).await,
+            None => self.bring_back(attempt, &id, pristine, deleted).await,
             Some(current) if is_terminating(&current) => waiting(format!(
                 "it is still terminating, held by the finalizers {}",
                 current["metadata"]["finalizers"]
@@ -94,6 +98,12 @@ impl Recreate {
             Some(current) if is_operator(&current) => self.see_it_filled_in(attempt, &id, &current).await,
             Some(current) => self.put_settings_onto(attempt, &id, current, pristine).await,
         }
+    }
+
+    /// Whether an operator made the saved object in place of one of `deleted`, which is the one to bring back.
+    async fn is_a_replacement(&self, attempt: &Attempt<'_>, deleted: &[&Self]) -> Result<bool> {
+        let Some(earlier) = deleted.iter().rfind(|earlier| earlier.object == self.object) else { return Ok(false) };
+        Ok(settings_for(&earlier.saved, &self.saved, &attempt.cluster.operator_managers().await?).is_some())
     }
 
     fn awaits_an_owner(&self, deleted: &[&Self]) -> bool {
@@ -111,7 +121,13 @@ impl Recreate {
         }
     }
 
-    async fn bring_back(&self, attempt: &mut Attempt<'_>, id: &ObjectId, deleted: &[&Self]) -> Result<Outcome> {
+    async fn bring_back(
+        &self,
+        attempt: &mut Attempt<'_>,
+        id: &ObjectId,
+        pristine: &Value,
+        deleted: &[&Self],
+    ) -> Result<Outcome> {
         let is_forced = attempt.licence == Licence::Forced;
         if self.operand && !is_forced {
             if self.is_replaced(attempt, id).await? {
@@ -129,7 +145,7 @@ impl Recreate {
                 return waiting("its operator has not brought it back");
             }
         }
-        let created = match create_again(attempt, id, &self.saved).await? {
+        let created = match create_again(attempt, id, pristine).await? {
             Ok(created) => created,
             Err(why) => return Ok(Outcome::Differs(why)),
         };
@@ -178,16 +194,19 @@ impl Recreate {
         if self.awaits_an_owner(deleted) {
             return waiting("its owner is not back");
         }
-        if !living.iter().any(|owner| owners(&current).contains(owner)) {
-            if living.is_empty() || !self.is_overdue(attempt) {
-                let is_final = attempt.licence >= Licence::LastResort;
-                return if is_final {
-                    Ok(Outcome::Differs("its owner is gone".into()))
-                } else {
-                    waiting("the garbage collector has yet to take it")
-                };
+        let is_doomed = !living.iter().any(|owner| owners(&current).contains(owner));
+        if is_doomed && (living.is_empty() || !self.is_overdue(attempt)) {
+            if attempt.licence >= Licence::LastResort {
+                return Ok(Outcome::Differs("its owner is gone".into()));
             }
-            let patch = Call::merge_unchanged(id.path(), &current, &json!({"metadata": {"ownerReferences": living}}));
+            return waiting("the garbage collector has yet to take it");
+        }
+        // The garbage collector takes an owner that is gone off an object that has others.
+        let mut wanted = owners_now(attempt, &self.saved).await?;
+        let added: Vec<_> = living.into_iter().filter(|owner| !wanted.contains(owner)).collect();
+        wanted.extend(added);
+        if wanted != owners(&current) {
+            let patch = Call::merge_unchanged(id.path(), &current, &json!({"metadata": {"ownerReferences": wanted}}));
             attempt.give_back_fields(id, &attempt.api.once(patch).await?, &[self.saved_managers()]).await?;
         }
         Ok(Outcome::Done)
@@ -218,7 +237,7 @@ impl Recreate {
         let current = if attempt.licence == Licence::Forced {
             let wanted = exactly(pristine, &current);
             attempt.set(id, current, &wanted).await?
-        } else if is_restored(&self.saved, &current) {
+        } else if is_restored(pristine, &current) {
             current
         } else {
             let Some(wanted) = settings_for(pristine, &current, &attempt.cluster.operator_managers().await?) else {

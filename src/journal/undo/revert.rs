@@ -11,7 +11,7 @@ use crate::cluster::{Call, ObjectId};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome};
 use crate::object::managers::lost_between;
 use crate::object::revert::{Edit, FieldPath, difference};
-use crate::object::{is_terminating, items_at};
+use crate::object::{is_terminating, items_at, uid};
 use crate::redact;
 use crate::text::name_some;
 
@@ -20,6 +20,9 @@ use crate::text::name_some;
 pub struct Revert {
     /// The object.
     pub object: ObjectId,
+    /// Its UID at the time. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
     /// What the patch changed. Of several, all but the latest.
     #[serde(flatten)]
     pub edit: Edit,
@@ -61,6 +64,12 @@ impl Revert {
         edits.iter().fold(current.clone(), |state, edit| edit.taken_back(&state))
     }
 
+    /// Whether `current` was made anew, and has none of the patch's values. What it lacks is then none of our doing.
+    fn is_foreign(&self, current: &Value) -> bool {
+        self.uid.as_ref().is_some_and(|patched| patched != uid(current))
+            && !self.edits().any(|edit| edit.has_left_a_value_in(current))
+    }
+
     fn overwritten(&self, current: &Value) -> Value {
         let mut wanted = current.clone();
         for edit in self.edits() {
@@ -99,7 +108,13 @@ impl Revert {
             return Ok(Outcome::Done);
         };
         let is_forced = attempt.licence == Licence::Forced;
-        let mut wanted = if is_forced { self.overwritten(&current) } else { self.taken_back(&current) };
+        let mut wanted = if is_forced {
+            self.overwritten(&current)
+        } else if self.is_foreign(&current) {
+            current.clone()
+        } else {
+            self.taken_back(&current)
+        };
         if is_terminating(&current) {
             // The server lets no finalizer be added now.
             let present = items_at(&current, "/metadata/finalizers");
