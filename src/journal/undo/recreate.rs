@@ -11,7 +11,7 @@ use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
 use crate::journal::lock::Lock;
 use crate::object::comeback::{exactly, is_restored, settings_for};
 use crate::object::kinds::{has_generated_name, is_operator};
-use crate::object::managers::has_ours;
+use crate::object::managers::{Manager, has_ours};
 use crate::object::settings::settings;
 use crate::object::{is_terminating, items_at, name, owners, text_at, uid};
 
@@ -102,7 +102,10 @@ impl Recreate {
 
     /// Whether an operator made the saved object in place of one of `deleted`, which is the one to bring back.
     async fn is_a_replacement(&self, attempt: &Attempt<'_>, deleted: &[&Self]) -> Result<bool> {
-        let Some(earlier) = deleted.iter().rfind(|earlier| earlier.object == self.object) else { return Ok(false) };
+        // An entry with the same UID is from a try that someone's write has outdated.
+        let is_its_forerunner = |one: &&&Self| one.object == self.object && uid(&one.saved) != uid(&self.saved);
+        let is_by_hand = Manager::all(&self.saved).iter().any(Manager::is_a_person);
+        let Some(earlier) = deleted.iter().rfind(is_its_forerunner).filter(|_| !is_by_hand) else { return Ok(false) };
         Ok(settings_for(&earlier.saved, &self.saved, &attempt.cluster.operator_managers().await?).is_some())
     }
 
