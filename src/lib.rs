@@ -23,60 +23,35 @@
 //! `E2E_LAB` names a lab file, and `E2E_ARGS` takes the target and run options of `operator-e2e run`. With neither,
 //! the tests run on a sandbox with stand-in operators.
 
-#![warn(missing_docs)]
+// DOCS
 
 pub use case::{Expect, Meta, Step, Yaml};
+pub use engine::{Cx, Stop};
 pub use harness::{Lab, lab};
 pub use judge::Verdict;
-pub use run::{Cx, Stop};
-
-// In the order of their imports: each uses only those below it. They are public for the binary and for the
-// project's own tests, and are no part of the library's API.
-#[doc(hidden)]
-pub mod cli;
 
 #[doc(hidden)]
-pub mod harness;
+pub mod internal;
 
-#[doc(hidden)]
-pub mod report;
-
-#[doc(hidden)]
+mod access;
+mod api;
+mod case;
+mod changes;
+mod cli;
+mod cluster;
+mod engine;
+mod harness;
+mod journal;
+mod judge;
+mod model;
+mod object;
+mod parse;
+mod redact;
+mod report;
+mod sandbox;
 #[path = "../suites/mod.rs"]
-pub mod suites;
-
-#[doc(hidden)]
-pub mod run;
-
-#[doc(hidden)]
-pub mod sandbox;
-
-#[doc(hidden)]
-pub mod actions;
-
-#[doc(hidden)]
-pub mod journal;
-
-#[doc(hidden)]
-pub mod cluster;
-
-#[doc(hidden)]
-pub mod labs;
-
-#[doc(hidden)]
-pub mod record;
-
-#[doc(hidden)]
-pub mod judge;
-
-#[doc(hidden)]
-pub mod case;
-
-#[doc(hidden)]
-pub mod object;
-
-#[doc(hidden)]
-pub mod redact;
-
-#[doc(hidden)]
-pub mod text;
+mod suites;
+mod surroundings;
+mod text;
+mod timeline;
+mod watch;

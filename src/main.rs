@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    operator_e2e::cli::main()
+    operator_e2e::internal::main()
 }

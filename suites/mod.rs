@@ -11,8 +11,9 @@ mod upgrade;
 
 use include_dir::{Dir, include_dir};
 
-use crate::case::{InputError, parse_cases};
-use crate::run::Case;
+use crate::case::parse_cases;
+use crate::engine::Case;
+use crate::parse::InputError;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/suites");
 

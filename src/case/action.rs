@@ -6,9 +6,8 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
-use super::node::{Node, Parsed};
-use super::objects::{Objects, Scope};
-use super::state::Matcher;
+use crate::model::{Matcher, Objects, Scope};
+use crate::parse::{Node, Parsed};
 use crate::redact;
 use crate::text::shell_word;
 

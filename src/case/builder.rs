@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::meta::{self, CaseMeta, Need, OutlineStep};
-use super::node::{Content, Node, Parsed, Place};
+use super::meta;
+use super::meta::{CaseMeta, Need, OutlineStep};
 use super::step::TableStep;
-use super::yaml;
+use crate::parse::{Content, Node, Parsed, Place, yaml};
 
 /// A part of a case, written as in a case file (`"{Available: True}"`) or computed (`json!({…})`).
 ///

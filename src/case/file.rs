@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::meta::{self, CaseMeta, Need};
-use super::node::{Content, Node, Parsed};
+use super::meta;
+use super::meta::{CaseMeta, Need};
 use super::step::TableStep;
-use super::variables::Variables;
-use super::yaml;
+use crate::model::Variables;
+use crate::parse::{Content, Node, Parsed, yaml};
 use crate::redact;
 
 pub const KEYS: [&[&str]; 2] = [&meta::KEYS, &["steps", "for-each"]];
@@ -185,7 +185,7 @@ mod tests {
     #[test]
     fn a_saved_value_stays_text() {
         let mut variables = Variables::default();
-        variables.set("v", Node::string(&super::super::Place::new("", 0), "a -A; $(x)"));
+        variables.set("v", Node::string(&crate::parse::Place::new("", 0), "a -A; $(x)"));
         assert!(variables.fill(&yaml::document("", "delete: pods ${v}").unwrap()).is_err());
         assert_eq!(variables.for_shell("echo \"${v}\""), "v='a -A; $(x)'; echo \"${v}\"");
     }

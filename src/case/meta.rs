@@ -6,11 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::action::{Action, Via};
-use super::expectation::Expectation;
-use super::node::{Fields, Node, Parsed, Place};
-use super::objects::Objects;
-use super::requires::Requires;
 use super::step::TableStep;
+use crate::model::{Expectation, Objects, Requires};
+use crate::parse::{Fields, Node, Parsed, Place};
 
 /// The keys that YAML and Rust cases share.
 pub const KEYS: [&str; 15] = [

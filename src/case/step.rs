@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use super::action::{self, Action};
-use super::expectation::Expectation;
-use super::jsonpath::JsonPath;
+use super::action;
+use super::action::Action;
 use super::meta::OutlineStep;
-use super::node::{Node, Parsed};
-use super::objects::Objects;
-use super::requires::Requires;
-use super::variables::Variables;
+use crate::model::{Expectation, JsonPath, Objects, Requires, Variables};
+use crate::parse::{Node, Parsed};
 
 #[derive(Clone, Debug)]
 pub struct TableStep {

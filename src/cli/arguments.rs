@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::case::parse_duration;
+use crate::access::LabFile;
 use crate::harness::{RunArgs, SelectArgs, StandInArgs, TargetArgs};
-use crate::labs::LabFile;
+use crate::parse::parse_duration;
 
 const EXIT_CODES: &str = "Exit codes: 2 bad usage or input; 4 the lab is not restored; 1 a case failed or a finding is an error; \
                           3 a case was blocked, or all were skipped; 0 otherwise.";

@@ -7,17 +7,17 @@ use serde_json::json;
 
 use super::arguments::AuditCommand;
 use super::complain;
-use crate::case::{OPERATORS, Objects};
 use crate::cluster::STAND_INS;
 use crate::harness::dumps::Dump;
 use crate::harness::{Plan, read_known_issues};
-use crate::judge::Status;
 use crate::judge::contract::{Finding, Severity, audit_cluster_version, audit_operator};
+use crate::judge::{Status, excuse_findings};
+use crate::model::{OPERATORS, Objects};
 use crate::object::{name, text_at};
-use crate::record::{Exit, excuse_findings};
 use crate::redact::presentable;
 use crate::report::STAND_IN_NOTICE;
 use crate::report::console::{finding_line, say};
+use crate::timeline::Exit;
 
 async fn read_live(plan: &Plan) -> Result<Dump> {
     let (launch, mut dump) = (plan.look(plan.settings()).await?, Dump::default());

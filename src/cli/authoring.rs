@@ -8,13 +8,14 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use super::arguments::{Cli, SchemaKind};
-use crate::case::{Need, Pace};
+use crate::case::Need;
+use crate::engine::{Case, longest_run};
 use crate::harness::{RunArgs, SelectArgs, TargetArgs};
-use crate::record::{CaseInfo, Exit};
+use crate::model::Pace;
 use crate::redact::presentable;
 use crate::report::console::say;
-use crate::run::{Case, longest_run};
 use crate::text::{file_name, span};
+use crate::timeline::{CaseInfo, Exit};
 
 pub fn list(select: &SelectArgs) -> Result<Exit> {
     let cases = select.select(true)?;

@@ -5,13 +5,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::arguments::RunCommand;
 use super::complain;
+use crate::engine::{Stop, conclude_unrun, doctor::examine, run_suite};
 use crate::harness::{Recording, RunArgs, SelectArgs, Signals, StandInArgs, TargetArgs, artifacts};
-use crate::record::{CaseInfo, Event, Exit};
 use crate::redact::presentable;
 use crate::report::STAND_IN_NOTICE;
 use crate::report::console::{Console, say, summary};
-use crate::run::{Stop, conclude_unrun, doctor::examine, run_suite};
 use crate::sandbox::Sandbox;
+use crate::timeline::{CaseInfo, Event, Exit};
 
 pub async fn run(command: RunCommand) -> Result<Exit> {
     let (cases, plan) = (command.select.select(false)?, command.target.plan()?);

@@ -17,8 +17,8 @@ pub use arguments::Cli;
 use arguments::Command;
 
 use crate::harness::guard_output;
-use crate::record::Exit;
 use crate::redact::{presentable, redact};
+use crate::timeline::Exit;
 
 pub fn main() -> ExitCode {
     guard_output(true);

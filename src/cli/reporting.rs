@@ -8,15 +8,15 @@ use serde_json::json;
 
 use super::arguments::PolarionCommand;
 use super::complain;
+use crate::access::files::{read_limited, secret_from_env, write_whole};
+use crate::access::http::{Trust, agent, ambient_proxy, basic_auth};
 use crate::harness::artifacts;
-use crate::labs::files::{read_limited, secret_from_env, write_whole};
-use crate::labs::http::{Trust, agent, ambient_proxy, basic_auth};
-use crate::record::{CaseInfo, Exit, FORMAT, Results};
 use crate::redact::presentable;
 use crate::report::console::{lab_state, say, summary};
 use crate::report::matrix::{Matrix, column_name};
 use crate::report::polarion_upload::{Importer, kind_of};
 use crate::report::{html, junit, polarion};
+use crate::timeline::{CaseInfo, Exit, FORMAT, Results};
 
 pub fn report(folders: &[PathBuf], baselines: &[PathBuf], output: Option<PathBuf>) -> Result<Exit> {
     let baselines = baselines.iter().map(|folder| artifacts::read_results(folder)).collect::<Result<Vec<_>>>()?;

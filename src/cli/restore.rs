@@ -5,12 +5,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::arguments::RestoreCommand;
 use super::complain;
+use crate::engine::{Errand, NoSuchEntry, restore_lab};
 use crate::harness::{Plan, Recording, Signals};
 use crate::journal::{Journal, Listed, Undo};
-use crate::record::{Event, Exit, Results};
 use crate::redact::presentable;
 use crate::report::console::{Console, lab_state, say};
-use crate::run::{self, Errand, NoSuchEntry};
+use crate::timeline::{Event, Exit, Results};
 
 pub async fn restore(command: RestoreCommand) -> Result<Exit> {
     ensure!(command.target.is_given(), "name the lab with --kubeconfig FILE, --ssh HOST or --lab FILE");
@@ -24,7 +24,7 @@ pub async fn restore(command: RestoreCommand) -> Result<Exit> {
     let recording = Recording::start(plan.header(), None, Some(Console::default()), None)?;
     let work = async {
         let launch = plan.launch(plan.settings(), &recording.log, &interrupt).await?;
-        run::restore(&launch.session, &errand, command.lock_wait).await?;
+        restore_lab(&launch.session, &errand, command.lock_wait).await?;
         ensure!(!interrupt.is_cancelled(), "interrupted by a signal");
         Ok(Journal::list(&launch.session.cluster).await?.iter().flatten().filter(|entry| entry.kept.is_some()).count())
     };

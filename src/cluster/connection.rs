@@ -8,17 +8,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError};
-use super::call::Call;
-use super::discovery::Discovery;
-use super::recorder::Recorder;
-use super::resource::{ObjectId, Resource, Target};
-use crate::case::{Facts, OPERATORS, Objects, Scope};
-use crate::labs::Access;
+use crate::access::Access;
+use crate::api::{Api, ApiError, Call, Discovery, ObjectId, Resource, Target};
+use crate::model::{Facts, OPERATORS, Objects, Scope};
 use crate::object::kinds::qualified;
 use crate::object::managers::status_writers;
 use crate::object::{owners, text_at};
-use crate::record::Log;
+use crate::timeline::Log;
+use crate::watch::Recorder;
 
 const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
 /// The annotation on ClusterVersion by which stand-ins own up, however they are reached.

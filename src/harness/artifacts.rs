@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::access::files::write_whole;
 use crate::judge::Verdict;
-use crate::labs::files::write_whole;
-use crate::record::{Entry, Event, FORMAT, Fold, Lanes, Results};
 use crate::report::{bug_draft, html, junit, polarion};
 use crate::text::{file_name, random_token};
+use crate::timeline::{Entry, Event, FORMAT, Fold, Lanes, Results};
 
 pub const TIMELINE: &str = "timeline.jsonl";
 pub const RESULTS: &str = "results.json";

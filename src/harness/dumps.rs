@@ -12,7 +12,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::labs::files::read_limited;
+use crate::access::files::read_limited;
 use crate::object::{items_at, name, text_at, uid};
 
 pub const MAX_BYTES: usize = 64 << 20;
@@ -117,7 +117,7 @@ impl Dump {
                 let line = error.location().map_or(1, |place| place.line());
                 anyhow!(
                     "{label}:{line}: not valid YAML, or past a limit: {error}{}",
-                    crate::case::yaml::hint(text, line as usize)
+                    crate::parse::yaml::hint(text, line as usize)
                 )
             })?
         };
@@ -166,7 +166,7 @@ impl Dump {
 fn yaml_options() -> serde_saphyr::Options {
     let (mut options, mut budget) = (serde_saphyr::Options::default(), serde_saphyr::Budget::default());
     (budget.max_events, budget.max_nodes, budget.max_documents) = (MAX_BYTES, MAX_BYTES, MAX_BYTES);
-    budget.max_depth = crate::case::yaml::MAX_DEPTH;
+    budget.max_depth = crate::parse::yaml::MAX_DEPTH;
     options.budget = Some(budget);
     options.alias_limits.max_total_replayed_events = MAX_ALIASED_VALUES;
     (options.strict_booleans, options.with_snippet) = (true, false);

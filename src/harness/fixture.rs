@@ -14,10 +14,10 @@ use super::recording::Recording;
 use super::signals::{Signals, guard_output};
 use super::target::TargetArgs;
 use crate::case::Meta;
+use crate::engine::{Cx, Stop, conclude_unrun, run_alone};
 use crate::judge::Verdict;
-use crate::record::{CaseInfo, Event, Exit};
 use crate::report::console::{lab_state, verdict_lines};
-use crate::run::{Cx, Stop, conclude_unrun, run_alone};
+use crate::timeline::{CaseInfo, Event, Exit};
 
 #[derive(Parser)]
 #[command(name = "E2E_ARGS", no_binary_name = true)]

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::target::Plan;
+use crate::access::Access;
 use crate::cluster::Cluster;
-use crate::labs::Access;
-use crate::record::Log;
-use crate::run::{Session, Settings, connect};
+use crate::engine::{Session, Settings, connect};
 use crate::sandbox::Sandbox;
+use crate::timeline::Log;
 
 pub struct Launch {
     pub session: Arc<Session>,

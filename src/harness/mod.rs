@@ -12,9 +12,8 @@ mod target;
 mod timeline_file;
 
 pub use fixture::{Lab, lab};
-pub use launch::Launch;
 pub use options::{RunArgs, read_known_issues};
 pub use recording::Recording;
-pub use selection::{SelectArgs, load_cases};
+pub use selection::SelectArgs;
 pub use signals::{Signals, guard_output};
 pub use target::{Plan, StandInArgs, TargetArgs};

@@ -8,11 +8,13 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::target::Plan;
-use crate::actions::UpgradeRequest;
-use crate::case::{Need, Node, Place, parse_duration};
-use crate::labs::files::read_text;
-use crate::record::{FORMAT, Header, KnownIssue, Polarion};
-use crate::run::Settings;
+use crate::access::files::read_text;
+use crate::case::Need;
+use crate::changes::UpgradeRequest;
+use crate::engine::Settings;
+use crate::judge::KnownIssue;
+use crate::parse::{Node, Place, parse_duration};
+use crate::timeline::{FORMAT, Header, Polarion};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Run")]

@@ -1,7 +1,8 @@
 //! The far end of a run's log: a thread that adds each event up, and stores and shows it without its secrets.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,10 +10,10 @@ use tokio::sync::oneshot;
 
 use super::artifacts::write_reports;
 use super::timeline_file::TimelineFile;
-use crate::cluster::evidence;
-use crate::record::{Entry, Event, Fold, Header, Log, Results};
 use crate::redact;
 use crate::report::console::Console;
+use crate::surroundings::evidence;
+use crate::timeline::{Entry, Event, Fold, Header, Log, Results};
 
 /// How soon what is on disk loses a secret that has just become known, in case the run is killed.
 const REDACT_AGAIN_AFTER: Duration = Duration::from_secs(1);

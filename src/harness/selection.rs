@@ -7,9 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use walkdir::WalkDir;
 
-use crate::case::{CaseMeta, Pace, parse_cases, yaml};
-use crate::labs::files::read_text;
-use crate::run::{Case, longest_run};
+use crate::access::files::read_text;
+use crate::case::{CaseMeta, parse_cases};
+use crate::engine::{Case, longest_run};
+use crate::model::Pace;
+use crate::parse::yaml;
 use crate::suites;
 use crate::text::suggestion;
 

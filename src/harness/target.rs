@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use crate::case::{Need, Pace, Version, parse_duration};
-use crate::cluster::OUTAGE_WAIT;
-use crate::labs::ssh::Destination;
-use crate::labs::{Access, DEFAULT_KUBECONFIG, LabFile};
+use crate::access::ssh::Destination;
+use crate::access::{Access, DEFAULT_KUBECONFIG, LabFile};
+use crate::api::OUTAGE_WAIT;
+use crate::case::Need;
+use crate::model::{Pace, Version};
+use crate::parse::parse_duration;
 use crate::sandbox::{Bug, KIND_TIME_SCALE, KindOptions, SandboxOptions, TIME_SCALE};
 use crate::text::shell_word;
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::artifacts::TIMELINE;
-use crate::record::Entry;
 use crate::redact::presentable;
+use crate::timeline::Entry;
 
 /// A failure to write is remembered, and stops nothing.
 pub struct TimelineFile {

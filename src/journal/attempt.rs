@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, ApiError, Call, Cluster, ObjectId};
+use crate::api::{Api, ApiError, Call, ObjectId};
+use crate::cluster::Cluster;
 use crate::object::managers::given_back;
 use crate::object::revert::difference;
 use crate::object::settings::settings;
-use crate::record::Event;
+use crate::timeline::Event;
 
 /// A label that is set and removed again, to move an object's resourceVersion.
 const FENCE: &str = "operator-e2e/fence";

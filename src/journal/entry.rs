@@ -16,8 +16,8 @@ use serde_json::Value;
 use super::attempt::Progress;
 use super::lock::Lock;
 use super::undo::Undo;
-use crate::record::{Event, Log};
 use crate::text::random_token;
+use crate::timeline::{Event, Log};
 
 /// Format 2 only adds fields and kinds to format 1. It has a number of its own so that an older program, which would
 /// apply a kept entry, leaves it alone.

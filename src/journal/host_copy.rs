@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use super::entry::JournalEntry;
 use super::lock::Lock;
 use super::undo::{HostUp, Undo};
-use crate::labs::{LabHost, PowerState};
-use crate::record::{Event, Log};
+use crate::access::{LabHost, PowerState};
 use crate::text::{random_token, shell_word};
+use crate::timeline::{Event, Log};
 
 const SHELL_TIMEOUT: Duration = Duration::from_secs(20);
 

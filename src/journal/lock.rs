@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{Api, ApiError, Call};
+use crate::api::{Api, ApiError, Call};
 use crate::object::{text_at, uid};
-use crate::record::Log;
 use crate::text::{random_token, span};
+use crate::timeline::Log;
 
 /// Holds the Lease and the journal. It stays when a run is over.
 pub const NAMESPACE: &str = "operator-e2e";

@@ -13,10 +13,12 @@ use super::entry::{JournalEntry, Owner};
 use super::host_copy;
 use super::lock::{Lock, NAMESPACE, is_of_a_lost_namespace};
 use super::undo::Undo;
-use crate::cluster::{ApiError, Call, Cluster, JOURNAL_TYPE, ObjectId, Resource, version_of};
-use crate::labs::LabHost;
+use crate::access::LabHost;
+use crate::api::{ApiError, Call, JOURNAL_TYPE, ObjectId, Resource};
+use crate::cluster::Cluster;
 use crate::object::{name, uid};
-use crate::record::Event;
+use crate::timeline::Event;
+use crate::watch::version_of;
 
 const KEY: &str = "undo.json.gz";
 

@@ -11,8 +11,8 @@ use super::entry::{JournalEntry, Kept};
 use super::lock::LockError;
 use super::store::Journal;
 use super::undo::Undo;
-use crate::cluster::ApiError;
-use crate::record::Event;
+use crate::api::ApiError;
+use crate::timeline::Event;
 
 /// How long an undo is pursued.
 pub struct Patience {

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::status::Condition;
-use crate::case::{Clause, ConditionTest, Matcher, Node};
+use crate::model::{Clause, ConditionTest, Matcher};
+use crate::parse::Node;
 use crate::redact::HIDDEN;
 use crate::text::suggestion;
 

@@ -11,7 +11,7 @@ use super::observation::{Change, Key, Moment, Snapshot, Tick};
 use super::reach::{Reach, Reached};
 use super::selection::Selection;
 use super::verdict::{Check, Verdict};
-use crate::case::{Expectation, Mode};
+use crate::model::{Expectation, Mode};
 use crate::text::span;
 
 const UNCLEAR: &str = "the verdict rests on the timing of events that were replayed or held back";

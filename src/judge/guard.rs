@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::observation::{Moment, Tick};
-use crate::case::Allowance;
+use crate::model::Allowance;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guarded {

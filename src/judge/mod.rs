@@ -7,6 +7,7 @@ pub mod contract;
 mod expectation;
 mod guard;
 mod history;
+mod known;
 mod observation;
 mod reach;
 mod selection;
@@ -16,6 +17,7 @@ mod window;
 
 pub use clause::matches_text;
 pub use expectation::Judge;
+pub use known::{KnownIssue, excuse_findings};
 pub use observation::{Change, Key, Moment, Snapshot, Tick, World};
 pub use status::{Condition, Status};
 pub use verdict::{Check, Verdict};

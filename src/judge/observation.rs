@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::case::Objects;
+use crate::model::Objects;
 
 /// Time since the run began, on a monotonic clock.
 pub type Tick = Duration;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::clause;
 use super::observation::{Key, Snapshot};
-use crate::case::{Objects, Shape, State};
+use crate::model::{Objects, Shape, State};
 
 const MOST_WITNESSES: usize = 5;
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::expectation::Judge;
 use super::observation::{Change, Tick};
 use super::verdict::{Check, Verdict};
-use crate::case::Objects;
+use crate::model::Objects;
 
 /// Tells one watch from another.
 pub type SourceId = usize;

@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use super::STAND_IN_NOTICE;
 use crate::judge::Verdict;
-use crate::record::{CaseResult, Results};
+use crate::timeline::{CaseResult, Results};
 
 pub fn render(results: &Results, case: &CaseResult) -> String {
     let attempt = case.decisive();
     let steps = attempt.map(|attempt| attempt.steps.as_slice()).unwrap_or_default();
     let has_failed =
-        |step: &&crate::record::StepResult| step.checks.iter().any(|check| check.verdict == Verdict::Failed);
+        |step: &&crate::timeline::StepResult| step.checks.iter().any(|check| check.verdict == Verdict::Failed);
     let failed: Vec<_> =
         steps.iter().flat_map(|step| &step.checks).filter(|check| check.verdict == Verdict::Failed).collect();
     let mut reproduce = String::new();

@@ -9,9 +9,9 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::{STAND_IN_NOTICE, seconds};
 use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
-use crate::record::{Attempt, Entry, Event, Fold, Results};
 use crate::redact::presentable;
 use crate::text::printable;
+use crate::timeline::{Attempt, Entry, Event, Fold, Results};
 
 /// Prints a line. A closed pipe or terminal must not stop the undo, so errors are ignored.
 pub fn say(text: &str) {

@@ -10,8 +10,8 @@ use super::timeline_chart::Chart;
 use super::{STAND_IN_NOTICE, bug_draft, headline, seconds};
 use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
-use crate::record::{Attempt, CaseResult, Lanes, Results, Span};
 use crate::text::{clip, printable};
+use crate::timeline::{Attempt, CaseResult, Lanes, Results, Span};
 
 pub const FILE: &str = "e2e-summary.html";
 /// About how many segments the run's chart may draw, and the cases' charts together.

@@ -7,7 +7,7 @@ use super::xml::Element;
 use super::{STAND_IN_NOTICE, headline};
 use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
-use crate::record::{CaseResult, Results};
+use crate::timeline::{CaseResult, Results};
 
 pub const FILE: &str = "junit_operator-e2e.xml";
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::record::{CaseResult, Results};
+use crate::timeline::{CaseResult, Results};
 
 pub struct Matrix<'a> {
     pub columns: Vec<String>,

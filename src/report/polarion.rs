@@ -8,7 +8,7 @@ use super::STAND_IN_NOTICE;
 use super::junit::{TestCase, suite_element};
 use super::xml::Element;
 use crate::judge::Verdict;
-use crate::record::{CaseInfo, Polarion, Results};
+use crate::timeline::{CaseInfo, Polarion, Results};
 
 pub const FILE: &str = "polarion.xml";
 /// The property by which `upload` knows the results of stand-ins.

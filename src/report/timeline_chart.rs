@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::seconds;
-use crate::record::{Lanes, Segment, Span};
+use crate::timeline::{Lanes, Segment, Span};
 
 const CORE: [&str; 3] = ["Available", "Progressing", "Degraded"];
 

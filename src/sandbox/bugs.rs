@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use crate::case::Version;
+use crate::model::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Bug {

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::process::{Tethered, last_lines};
 use super::programs;
-use crate::labs::http::{Trust, agent};
+use crate::access::http::{Trust, agent};
 use crate::text::random_token;
 
 /// A socket in the private folder: on a port, etcd would be open to every local user.

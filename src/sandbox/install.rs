@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::kit::Kit;
 use super::operators;
-use crate::case::{Node, yaml};
-use crate::cluster::Call;
-use crate::labs::files::read_text;
+use crate::access::files::read_text;
+use crate::api::Call;
 use crate::object::{name, text_at};
+use crate::parse::{Node, yaml};
 
 const TYPES: &str = include_str!("../../fixtures/sandbox/types.yaml");
 const SETTINGS: &str = include_str!("../../fixtures/sandbox/settings.yaml");

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::bugs::Bug;
 use super::running::SandboxOptions;
-use crate::case::Objects;
-use crate::cluster::{Call, Cluster, Feed, ObjectId, Sighting, Target};
+use crate::api::{Call, ObjectId, Target};
+use crate::cluster::Cluster;
+use crate::model::Objects;
 use crate::object::revert::is_applied;
 use crate::object::uid;
+use crate::watch::{Feed, Sighting};
 
 pub struct Kit {
     pub cluster: Arc<Cluster>,

@@ -15,4 +15,4 @@ pub use bugs::Bug;
 pub use control_plane::ControlPlane;
 pub use kind::KindOptions;
 pub use process::Tethered;
-pub use running::{DEFAULT_RELEASE, KIND_TIME_SCALE, Sandbox, SandboxOptions, TIME_SCALE};
+pub use running::{KIND_TIME_SCALE, Sandbox, SandboxOptions, TIME_SCALE};

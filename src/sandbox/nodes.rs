@@ -9,8 +9,9 @@ use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 
 use super::kit::{Kit, Triggers, now};
-use crate::cluster::Call;
+use crate::api::Call;
 use crate::judge::Condition;
+use crate::model::Objects;
 use crate::object::{is_terminating, items_at, name, text_at, uid};
 use crate::text::random_token;
 
@@ -45,7 +46,7 @@ pub async fn adopt(kit: &Kit) -> Result<String> {
             nodes.iter().flat_map(|node| items_at(node, "/status/images")).flat_map(|image| items_at(image, "/names"));
         names.filter_map(Value::as_str).find(|name| name.contains("/pause:")).map(str::to_owned)
     };
-    kit.cluster.wait_for(&crate::case::Objects::all("nodes"), pause_image).await
+    kit.cluster.wait_for(&Objects::all("nodes"), pause_image).await
 }
 
 pub async fn run_pods(kit: Arc<Kit>) -> Result<()> {

@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::process::output_of;
-use crate::labs::files::user_folder;
-use crate::labs::http::{Trust, agent, ambient_proxy};
+use crate::access::files::user_folder;
+use crate::access::http::{Trust, agent, ambient_proxy};
 use crate::text::sha256;
 
 pub const NAMES: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];

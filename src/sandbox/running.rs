@@ -12,10 +12,10 @@ use super::control_plane::ControlPlane;
 use super::kind::{KindCluster, KindOptions};
 use super::kit::Kit;
 use super::{install, nodes, operators};
-use crate::case::Version;
+use crate::access::{Access, LabFile};
 use crate::cluster::Cluster;
-use crate::labs::{Access, LabFile};
-use crate::record::Log;
+use crate::model::Version;
+use crate::timeline::Log;
 
 pub const DEFAULT_RELEASE: Version = Version::new(4, 22);
 pub const TIME_SCALE: f64 = 0.02;

@@ -1,7 +1,7 @@
 //! A long night's worth of events, written to a real API server as fast as it takes them.
 
 use futures::StreamExt;
-use operator_e2e::cluster::Call;
+use operator_e2e::internal::Call;
 use serde_json::json;
 
 use crate::support::binary::{Desk, with_peak_memory};

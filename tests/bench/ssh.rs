@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use operator_e2e::cluster::{Api, Call};
-use operator_e2e::labs::ssh::Destination;
-use operator_e2e::labs::{Access, DEFAULT_KUBECONFIG, LabFile};
-use operator_e2e::sandbox::Tethered;
+use operator_e2e::internal::{Access, Api, Call, DEFAULT_KUBECONFIG, Destination, LabFile, Tethered};
 use serde_json::json;
 
 use crate::support::binary::Desk;

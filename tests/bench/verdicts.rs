@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use operator_e2e::cluster::Call;
+use operator_e2e::internal::Call;
 use operator_e2e::{Expect, Meta, Step};
 use serde_json::json;
 

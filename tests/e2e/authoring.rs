@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use operator_e2e::case::{CASE_KEYS, parse_cases};
-use operator_e2e::labs::{LAB_KEYS, LabFile};
+use operator_e2e::internal::{CASE_KEYS, LAB_KEYS, LabFile, parse_cases};
 use rstest::rstest;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use operator_e2e::sandbox::Tethered;
+use operator_e2e::internal::Tethered;
 use serde_json::{Value, json};
 
 use crate::support::binary::{Desk, Started};
@@ -72,7 +72,10 @@ pub fn connect_host(cluster: &TestCluster, node: &str, address: &str) {
 
 /// What the kubelet would do once the host is up.
 fn boot(cluster: &TestCluster, node: &str) {
-    cluster.patch_status(&format!("node/{node}"), &json!({"nodeInfo": {"bootID": operator_e2e::text::random_token()}}));
+    cluster.patch_status(
+        &format!("node/{node}"),
+        &json!({"nodeInfo": {"bootID": operator_e2e::internal::random_token()}}),
+    );
 }
 
 fn start(desk: &Desk, sshd: &Sshd, action: &str, then: &str) -> Started {
@@ -106,7 +109,7 @@ fn redfish_power_cycles_a_host() {
     let path = "/redfish/v1/Systems/00000000-0000-4000-8000-000000000001";
     let power = || {
         let request = ureq::get(format!("http://127.0.0.1:{port}{path}"))
-            .header("Authorization", operator_e2e::labs::http::basic_auth(&format!("admin:{PASSWORD}")));
+            .header("Authorization", operator_e2e::internal::basic_auth(&format!("admin:{PASSWORD}")));
         serde_json::from_str::<Value>(&request.call().ok()?.body_mut().read_to_string().ok()?)
             .ok()
             .map(|mut system| system["PowerState"].take())

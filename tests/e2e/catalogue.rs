@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use operator_e2e::case::{Expectation, Mode, Node, Place, Variables};
-use operator_e2e::judge::{Change, Judge, Key, Moment, Verdict, World};
+use operator_e2e::internal::{Change, Expectation, Judge, Key, Mode, Moment, Node, Place, Variables, Verdict, World};
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -205,7 +204,7 @@ fn judge_on(expectation: &Expectation, timeline: &[Scripted]) -> Verdict {
 
 #[test]
 fn cases_without_a_stand_in_tell_a_scripted_bug_from_its_fix() {
-    let (cases, mut variables) = (operator_e2e::suites::built_in().unwrap(), Variables::default());
+    let (cases, mut variables) = (operator_e2e::internal::built_in().unwrap(), Variables::default());
     ["worker", "master"].iter().for_each(|name| variables.set(name, Node::string(&Place::new("", 0), "w")));
     for (id, fixed, bug) in scripted_timelines() {
         let case = cases.iter().find(|case| case.meta.id == id).unwrap();
@@ -223,7 +222,7 @@ fn cases_without_a_stand_in_tell_a_scripted_bug_from_its_fix() {
 
 #[test]
 fn the_matrix_covers_every_shipped_case() {
-    let cases = operator_e2e::suites::built_in().unwrap();
+    let cases = operator_e2e::internal::built_in().unwrap();
     let covered: BTreeSet<_> =
         CAUGHT_ON_STAND_INS.iter().copied().chain(scripted_timelines().into_iter().map(|row| row.0)).collect();
     assert_eq!(covered, cases.iter().map(|case| case.meta.family()).collect());

@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use operator_e2e::judge::contract::RULES;
-use operator_e2e::record::KnownIssue;
-use operator_e2e::sandbox::{Bug, SandboxOptions};
+use operator_e2e::internal::{Bug, KnownIssue, RULES, SandboxOptions};
 use rstest::rstest;
 
 use crate::support::binary::{BINARY, Desk};
@@ -98,7 +96,7 @@ fn every_case_and_command_works(#[values(0, 1)] half: usize) {
                     } else if text.contains("\n- bug:") {
                         KnownIssue::parse_file(name, text).unwrap();
                     } else {
-                        operator_e2e::labs::LabFile::read(&path).unwrap();
+                        operator_e2e::internal::LabFile::read(&path).unwrap();
                     }
                 }
                 ("rust", code) => assert_eq!(code, read("docs/example/tests/operands.rs")),
@@ -116,7 +114,7 @@ fn every_case_and_command_works(#[values(0, 1)] half: usize) {
 #[test]
 fn the_examples_of_help_are_valid() {
     use clap::{CommandFactory, Parser};
-    let root = operator_e2e::cli::Cli::command();
+    let root = operator_e2e::internal::Cli::command();
     let commands = [&root]
         .into_iter()
         .chain(root.get_subcommands().flat_map(|command| [command].into_iter().chain(command.get_subcommands())));
@@ -125,7 +123,9 @@ fn the_examples_of_help_are_valid() {
         let examples: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  ")?.split("  ").next()).collect();
         assert!(
             !examples.is_empty()
-                && examples.iter().all(|example| operator_e2e::cli::Cli::try_parse_from(example.split(' ')).is_ok()),
+                && examples
+                    .iter()
+                    .all(|example| operator_e2e::internal::Cli::try_parse_from(example.split(' ')).is_ok()),
             "{help}"
         );
     }
@@ -144,7 +144,8 @@ fn the_tables_match_the_code() {
         );
     }
     let bugs = <Bug as clap::ValueEnum>::value_variants().iter().map(|bug| bug.name());
-    for name in operator_e2e::suites::built_in().unwrap().iter().map(|case| case.meta.family().to_owned()).chain(bugs) {
+    for name in operator_e2e::internal::built_in().unwrap().iter().map(|case| case.meta.family().to_owned()).chain(bugs)
+    {
         assert!(catalogue.contains(&format!("`{name}`")), "{name}");
     }
     let manifest = read("Cargo.toml");

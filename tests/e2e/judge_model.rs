@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use operator_e2e::case::{Expectation, yaml};
-use operator_e2e::judge::{Change, Judge, Key, Moment, Snapshot, Verdict};
+use operator_e2e::internal::{Change, Expectation, Judge, Key, Moment, Snapshot, Verdict, document};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rstest::rstest;
@@ -44,8 +43,7 @@ fn change(available: bool, earliest: u64, latest: u64) -> Change {
 }
 
 fn open(rule: &str, available: bool, origin: u64) -> Judge {
-    let expectation =
-        Expectation::parse(&yaml::document("test", &format!("{{object: co/x, {rule}}}")).unwrap()).unwrap();
+    let expectation = Expectation::parse(&document("test", &format!("{{object: co/x, {rule}}}")).unwrap()).unwrap();
     let first = change(available, 0, 0);
     let mut judge = Judge::new(
         expectation,

@@ -2,8 +2,7 @@
 
 use std::process::Command;
 
-use operator_e2e::object::name;
-use operator_e2e::sandbox::{KIND_TIME_SCALE, KindOptions, SandboxOptions};
+use operator_e2e::internal::{KIND_TIME_SCALE, KindOptions, SandboxOptions, name};
 
 use crate::bmc::{Ipmi, connect_host};
 use crate::support::binary::Desk;
@@ -32,7 +31,7 @@ fn the_founding_cases_run_on_a_cluster_that_is_deleted_afterwards() {
 #[ignore = "needs Docker; run by `just test-kind`"]
 fn a_kept_cluster_is_reused() {
     let (desk, name) = (Desk::new(), format!("operator-e2e-kept-{}", std::process::id()));
-    let _deletion = operator_e2e::sandbox::Tethered::afterwards(
+    let _deletion = operator_e2e::internal::Tethered::afterwards(
         r#"kind delete cluster --name "$1" --kubeconfig "$2""#,
         &[name.as_ref(), desk.path("none").as_os_str()],
     )

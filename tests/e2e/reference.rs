@@ -3,10 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use operator_e2e::case::Version;
-use operator_e2e::cluster::{Call, Feed, Sighting};
-use operator_e2e::judge::{Condition, Status};
-use operator_e2e::sandbox::SandboxOptions;
+use operator_e2e::internal::{Call, Condition, Feed, SandboxOptions, Sighting, Status, Version};
 use rstest::rstest;
 use serde_json::{Value, json};
 

@@ -203,9 +203,9 @@ fn the_kubernetes_job_templates_pass_a_server_side_dry_run() {
     let cluster = TestCluster::bare();
     for file in ["cronjob.yaml", "indexed-job.yaml"] {
         let manifest = parse(&std::fs::read_to_string(repository().join("ci/nightly").join(file)).unwrap());
-        let target = cluster.target(&operator_e2e::case::Objects::of_manifest(&manifest).unwrap().to_string());
+        let target = cluster.target(&operator_e2e::internal::Objects::of_manifest(&manifest).unwrap().to_string());
         let created = cluster.call(
-            operator_e2e::cluster::Call::post(target.collection_path(), &manifest)
+            operator_e2e::internal::Call::post(target.collection_path(), &manifest)
                 .query("dryRun", "All")
                 .query("fieldValidation", "Strict"),
         );

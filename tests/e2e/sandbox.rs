@@ -5,8 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::Path;
 
-use operator_e2e::sandbox::programs::{Releases, from_releases};
-use operator_e2e::text::sha256;
+use operator_e2e::internal::{Releases, from_releases, sha256};
 
 use crate::support::binary::{BINARY, Desk};
 use crate::support::until;

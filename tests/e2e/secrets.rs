@@ -209,7 +209,7 @@ fn a_hundred_large_secrets_cost_under_100_mb() {
                 cluster
                     .direct
                     .api
-                    .bytes(operator_e2e::cluster::Call::post("/api/v1/namespaces/default/secrets", &secret)),
+                    .bytes(operator_e2e::internal::Call::post("/api/v1/namespaces/default/secrets", &secret)),
             )
             .unwrap();
     }

@@ -4,8 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
-use operator_e2e::labs::{Access, LabFile, ssh::Destination};
-use operator_e2e::sandbox::Tethered;
+use operator_e2e::internal::{Access, Destination, LabFile, Tethered};
 use serde_json::json;
 
 use crate::support::binary::{BINARY, Desk};
@@ -53,7 +52,7 @@ pub fn proxy_to(port: u16) -> String {
 }
 
 fn founding_cases(target: &str) -> String {
-    let image = operator_e2e::sandbox::SandboxOptions::new(None, None).unwrap().upgrade_image();
+    let image = operator_e2e::internal::SandboxOptions::new(None, None).unwrap().upgrade_image();
     format!("run --tag founding --time-scale 0.05 --allow upgrade --upgrade-to {image} {target}")
 }
 
@@ -202,7 +201,7 @@ fn the_tunnel_is_closed_to_other_users_and_to_other_destinations() {
         ..sshd.destination().parse().unwrap()
     };
     let lab =
-        LabFile { ssh: Some(ssh), kubeconfig: operator_e2e::labs::DEFAULT_KUBECONFIG.into(), ..LabFile::default() };
+        LabFile { ssh: Some(ssh), kubeconfig: operator_e2e::internal::DEFAULT_KUBECONFIG.into(), ..LabFile::default() };
     let access = cluster.runtime.block_on(Access::open(&lab)).unwrap();
     let url = access.host().unwrap().tunnel.url();
     let (credentials, address) = url.trim_start_matches("http://").split_once('@').unwrap();
@@ -211,7 +210,7 @@ fn the_tunnel_is_closed_to_other_users_and_to_other_destinations() {
         write!(
             stream,
             "CONNECT {target} HTTP/1.1\r\nProxy-Authorization: {}\r\n\r\n",
-            operator_e2e::labs::http::basic_auth(credentials)
+            operator_e2e::internal::basic_auth(credentials)
         )
         .unwrap();
         stream.read_exact(&mut status).map(|()| String::from_utf8_lossy(&status[9..]).into_owned()).unwrap()

@@ -257,7 +257,7 @@ pub fn store_entry(cluster: &TestCluster, line: &str) -> anyhow::Result<String> 
     let metadata = json!({"name": entry["name"], "namespace": "operator-e2e"});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "operator-e2e/undo", "metadata": metadata, "data": {"undo.json.gz": encoded}});
     cluster.create(&secret.to_string());
-    operator_e2e::journal::JournalEntry::decode(&encoded).map(|entry| entry.name)
+    operator_e2e::internal::JournalEntry::decode(&encoded).map(|entry| entry.name)
 }
 
 #[test]

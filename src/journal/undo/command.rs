@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::labs::{LabHost, NodeAddress, tracked};
+use crate::access::{LabHost, NodeAddress, tracked};
 use crate::text::random_token;
 
 /// Runs a command's `undo`, once the command itself is certainly over.

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::access::{Bmc, PowerState};
 use crate::journal::attempt::{Attempt, Outcome, waiting};
 use crate::judge::Condition;
-use crate::labs::{Bmc, PowerState};
 use crate::object::text_at;
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(20);

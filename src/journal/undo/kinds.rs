@@ -11,7 +11,7 @@ use super::recreate::Recreate;
 use super::remove::Remove;
 use super::revert::Revert;
 use super::withdraw::Withdraw;
-use crate::cluster::ObjectId;
+use crate::api::ObjectId;
 use crate::journal::attempt::{Attempt, Outcome};
 use crate::journal::lock::NAMESPACE;
 use crate::object::uid;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::recreate::create_again;
-use crate::cluster::{Call, ObjectId, Resource, Target};
+use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
 use crate::object::comeback::exactly;
 use crate::object::kinds::{is_numbered, is_stamped_out};

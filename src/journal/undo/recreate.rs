@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::cluster::{ApiError, Call, ObjectId, Target};
+use crate::api::{ApiError, Call, ObjectId, Target};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
 use crate::journal::lock::Lock;
 use crate::object::comeback::{exactly, is_restored, settings_for};

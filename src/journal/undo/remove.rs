@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::cluster::{Call, ObjectId, Resource, Target};
+use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::attempt::{Attempt, Licence, Outcome, waiting};
 use crate::object::managers::Manager;
 use crate::object::{is_terminating, items_at, name, uid};

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::api::{Call, ObjectId};
 use crate::case::json_word;
-use crate::cluster::{Call, ObjectId};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome};
 use crate::object::managers::lost_between;
 use crate::object::revert::{Edit, FieldPath, difference};

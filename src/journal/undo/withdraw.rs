@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::cluster::{Call, ObjectId};
+use crate::api::{Call, ObjectId};
 use crate::journal::attempt::{Attempt, Found, Outcome};
 use crate::object::revert::difference;
 use crate::object::text_at;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use monitor::Monitor;
 pub use rules::{RULES, Rule, audit_cluster_version, audit_operator};
-pub use upgrade::{OperatorUpgrade, UpgradeSummary};
+pub use upgrade::UpgradeSummary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::rules::{Breach, RULES, Rule};
 use super::upgrade::{Leniency, Upgrade, UpgradeSummary};
 use super::{Finding, Severity};
-use crate::case::Facts;
 use crate::judge::observation::Tick;
 use crate::judge::status::Status;
+use crate::model::Facts;
 use crate::text::span;
 
 /// What was going on when a spell began. It decides the rule and the severity of the finding.

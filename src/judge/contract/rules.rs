@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::{Finding, Severity};
-use crate::case::Version;
 use crate::judge::status::{Condition, Status};
+use crate::model::Version;
 use crate::text::span;
 
 pub struct Rule {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::Rule;
 use super::{Finding, Severity};
-use crate::case::Version;
 use crate::judge::observation::Tick;
 use crate::judge::status::Status;
+use crate::model::Version;
 use crate::text::span;
 
 /// The operators that openshift/origin excuses for short spells of either kind.

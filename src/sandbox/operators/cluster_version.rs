@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::payload::{Component, components, image_of, next_release};
 use super::report::{Line, with_lines};
-use crate::case::Version;
+use crate::api::Call;
 use crate::cluster::STAND_INS;
 use crate::judge::{Condition, Status};
+use crate::model::Version;
 use crate::object::{items_at, name, text_at};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, Triggers, now, owner_reference};
@@ -248,11 +249,7 @@ impl<'a> VersionOperator<'a> {
         if operator["status"].is_null() {
             // With the resourceVersion, so that it cannot overwrite what the operator has written meanwhile.
             let patch = json!({"metadata": {"resourceVersion": operator["metadata"]["resourceVersion"]}, "status": {"relatedObjects": component.related_objects(kit, release)}});
-            kit.cluster
-                .api
-                .once(crate::cluster::Call::merge(kit.id_of(&operator).await?.patch_path(true), &patch))
-                .await
-                .ok();
+            kit.cluster.api.once(Call::merge(kit.id_of(&operator).await?.patch_path(true), &patch)).await.ok();
         }
         Ok(())
     }

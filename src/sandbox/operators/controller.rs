@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use super::payload::Component;
 use super::report::Report;
-use crate::case::Version;
 use crate::judge::Condition;
+use crate::model::Version;
 use crate::object::{is_terminating, text_at, uid};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, Triggers};

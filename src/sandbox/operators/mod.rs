@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use payload::{NAMESPACES, has_baremetal, image_of, next_release};
-
 use super::kit::Kit;
-use crate::case::Objects;
 use crate::judge::Condition;
+use crate::model::Objects;
+
+pub use payload::{NAMESPACES, has_baremetal, image_of, next_release};
 
 pub fn start(kit: &Arc<Kit>) {
     tokio::spawn(cluster_version::run(kit.clone()));

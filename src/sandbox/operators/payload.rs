@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::case::Version;
+use crate::model::Version;
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::Kit;
 use crate::text::sha256;

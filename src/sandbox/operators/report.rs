@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::payload::Component;
-use crate::case::Version;
+use crate::model::Version;
 use crate::object::items_at;
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, now};

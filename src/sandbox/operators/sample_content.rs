@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::case::Version;
-use crate::cluster::Call;
+use crate::api::Call;
+use crate::model::Version;
 use crate::object::{items_at, text_at};
 use crate::sandbox::kit::Kit;
 

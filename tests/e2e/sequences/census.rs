@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use operator_e2e::cluster::Target;
-use operator_e2e::object::{is_terminating, items_at, owners, text_at, uid};
+use operator_e2e::internal::{Target, is_terminating, items_at, owners, text_at, uid};
 use serde_json::Value;
 
 use crate::support::cluster::TestCluster;

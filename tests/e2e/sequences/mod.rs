@@ -104,7 +104,7 @@ impl Rig {
 
     fn tidy_up(&self, rival: &Rival<'_>) {
         for entry in self.cluster.journal() {
-            self.cluster.delete(&format!("secret/{} -n operator-e2e", operator_e2e::object::name(&entry)));
+            self.cluster.delete(&format!("secret/{} -n operator-e2e", operator_e2e::internal::name(&entry)));
         }
         rival.take_back();
         until("the dependent", || self.cluster.find(stock::DEPENDENT));

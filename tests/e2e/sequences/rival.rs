@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use operator_e2e::cluster::Call;
-use operator_e2e::object::revert::difference;
+use operator_e2e::internal::{Call, difference};
 use serde_json::{Value, json};
 
 use super::census::{Census, Counted};

@@ -82,7 +82,7 @@ impl Article {
     }
 
     pub fn object(&self) -> String {
-        operator_e2e::case::Objects::named(self.kind, self.name).to_string()
+        operator_e2e::internal::Objects::named(self.kind, self.name).to_string()
     }
 
     pub fn manifest(&self) -> Value {

@@ -63,7 +63,7 @@ impl Desk {
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", self.folder.path());
-        command.env("E2E_PROGRAMS", operator_e2e::sandbox::programs::folder().unwrap()).envs(self.environment.clone());
+        command.env("E2E_PROGRAMS", operator_e2e::internal::programs_folder().unwrap()).envs(self.environment.clone());
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command
     }

@@ -4,11 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use operator_e2e::case::{Objects, yaml};
-use operator_e2e::cluster::{Call, Cluster, Target};
-use operator_e2e::labs::{Access, LabFile};
-use operator_e2e::record::Log;
-use operator_e2e::sandbox::{ControlPlane, Sandbox, SandboxOptions};
+use operator_e2e::internal::{
+    Access, Call, Cluster, ControlPlane, LabFile, Log, Objects, Sandbox, SandboxOptions, Target, document,
+};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -27,7 +25,7 @@ pub struct TestCluster {
 }
 
 pub fn parse(text: &str) -> Value {
-    yaml::document("test", text).unwrap().to_json()
+    document("test", text).unwrap().to_json()
 }
 
 /// A CRD of namespaced `KIND`s in `group`, with this schema for `spec`.

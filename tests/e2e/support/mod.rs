@@ -41,7 +41,7 @@ pub fn repository() -> PathBuf {
 
 /// A program that `ci/install-tools.sh` has put into the user's cache.
 pub fn tool(path: &str) -> PathBuf {
-    let tool = operator_e2e::labs::files::user_folder("XDG_CACHE_HOME", ".cache").join(path);
+    let tool = operator_e2e::internal::user_folder("XDG_CACHE_HOME", ".cache").join(path);
     assert!(tool.exists(), "{} is missing; run the tests through `just`", tool.display());
     tool
 }

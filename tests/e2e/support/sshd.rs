@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use operator_e2e::sandbox::Tethered;
+use operator_e2e::internal::Tethered;
 use tempfile::TempDir;
 
 use super::binary::Desk;

@@ -1,0 +1,19 @@
+//! Reaching things: lab files, kubeconfigs, SSH and BMCs.
+
+mod bmc;
+mod file;
+pub mod files;
+pub mod http;
+mod kubeconfig;
+mod nodes;
+mod route;
+mod shell;
+pub mod ssh;
+pub mod tracked;
+mod tunnel;
+
+pub use bmc::{Bmc, PowerState};
+pub use file::{DEFAULT_KUBECONFIG, LAB_KEYS, LabFile};
+pub use nodes::NodeAddress;
+pub use route::{Access, LabHost};
+pub use shell::{Output, Unfinished};

@@ -1,0 +1,13 @@
+//! Requests to the API server, and the types and objects that they are about.
+
+mod call;
+mod client;
+mod discovery;
+mod listing;
+mod resource;
+
+pub use call::Call;
+pub use client::{Api, ApiError, JOURNAL_TYPE, OUTAGE_WAIT, learn_from};
+pub use discovery::Discovery;
+pub use listing::{Reduce, as_cases_see_it};
+pub use resource::{ObjectId, Resource, Target};

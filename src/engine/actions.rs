@@ -1,0 +1,186 @@
+//! Performs a step's action.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::give_back::patience;
+use super::session::Session;
+use super::stop::Stop;
+use super::upgrade::{Claim, Share};
+use crate::case::{Action, CaseMeta, Command, Need};
+use crate::changes::{Changes, address_of, follow_upgrade};
+use crate::judge::{Check, Verdict, matches_text};
+use crate::model::{Objects, Variables};
+use crate::parse::Place;
+use crate::timeline::Event;
+
+pub struct Actor {
+    pub session: Arc<Session>,
+    pub meta: CaseMeta,
+    /// `None` in a case that declares no change.
+    pub changes: Option<Changes>,
+    pub variables: Variables,
+    /// `Some` in a case that shares the upgrade with others.
+    pub share: Option<Share>,
+    pub has_acted: bool,
+}
+
+impl Actor {
+    /// Refuses what a Rust case has not declared: it was scheduled without it.
+    pub fn ensure_declared(&self, action: &Action) -> Result<(), Stop> {
+        if let Some(need) = Need::of(action).into_iter().find(|need| !self.meta.needs.contains(need)) {
+            return Err(Stop::blocked(format!("refused: the case does not declare .uses({:?})", need.name())));
+        }
+        let target = |objects: &Objects| self.session.cluster.known_target(objects).ok().flatten();
+        let is_declared = |changed: &Objects| {
+            self.meta
+                .changes
+                .iter()
+                .filter(|declared| declared.selector.is_none() || declared.selector == changed.selector)
+                .any(|declared| match (target(declared), target(changed)) {
+                    (Some(declared), Some(changed)) => declared.includes(&changed),
+                    _ => declared == changed,
+                })
+        };
+        action.changes().iter().find(|changed| !is_declared(changed)).map_or(Ok(()), |changed| {
+            Err(Stop::blocked(format!("refused: the case does not declare .changes(\"{changed}\")")))
+        })
+    }
+
+    /// Waits until changing `objects`, or `hosts`, gets in the way of no other case that shares the upgrade.
+    pub async fn await_turn(&mut self, objects: &[Objects], hosts: bool) -> Result<(), Stop> {
+        let Some(share) = self.share.as_mut().filter(|_| hosts || !objects.is_empty()) else { return Ok(()) };
+        let targets = objects.iter().filter_map(|objects| self.session.cluster.known_target(objects).ok()?).collect();
+        share.admit(&self.session.upgrade, Claim { case: self.meta.id.clone(), targets, hosts }).await
+    }
+
+    /// Journals what the case preserves.
+    pub async fn preserve(&mut self) -> Result<(), Stop> {
+        let preserved = self.meta.preserve.clone();
+        self.await_turn(&preserved, false).await?;
+        let Some(changes) = &mut self.changes else { return Ok(()) };
+        for objects in &preserved {
+            self.has_acted = true;
+            let saving = async { changes.preserve(&self.session.cluster.target(objects).await?).await };
+            Box::pin(saving).await.with_context(|| format!("cannot preserve {objects}"))?;
+        }
+        Ok(())
+    }
+
+    /// Returns the checks that are part of the action, such as a command's exit status.
+    pub async fn perform(&mut self, action: &Action, place: &Place) -> Result<Vec<Check>, Stop> {
+        let session = self.session.clone();
+        let (cluster, settings) = (&session.cluster, &session.settings);
+        let verdict_on = |expected, problem| vec![Check::unless(problem, expected, "it did", place.to_string())];
+        let changes = match (action, &mut self.changes) {
+            (Action::Run(command), _) => return self.run(command, place).await,
+            (Action::Restore, None) => return Ok(Vec::new()),
+            (_, None) => return Err(Stop::blocked("refused: the case declares no change")),
+            (_, Some(changes)) => changes,
+        };
+        if !matches!(action, Action::Restore) {
+            session.ensure_unspoiled()?;
+        }
+        self.has_acted = true;
+        match action {
+            Action::Delete(objects) => changes.delete(&cluster.target(objects).await?).await?,
+            Action::Patch(patch) => {
+                changes.patch(&cluster.target(&patch.objects).await?, &patch.body, patch.of_status).await?
+            }
+            Action::Apply(manifests) => {
+                for (objects, manifest) in manifests {
+                    changes.apply(&cluster.target(objects).await?, manifest).await?;
+                }
+            }
+            Action::Restore => {
+                changes.undo(&patience(&session, settings.pace.deadline(self.meta.recover_within), false)).await;
+                if !changes.is_undone(true) {
+                    return Err(Stop::blocked(changes.obstacle().unwrap_or_default()));
+                }
+            }
+            Action::Upgrade { timeout } => {
+                let request = settings.upgrade.as_ref().ok_or_else(|| Stop::skipped("needs --upgrade-to IMAGE"))?;
+                if let Some(share) = &mut self.share {
+                    share.seat = None;
+                }
+                let upgrade = async {
+                    // Another upgrade case may have failed, and not been undone, while this one waited.
+                    session.ensure_unspoiled()?;
+                    changes.request_upgrade(request, settings.pace).await?;
+                    Ok(follow_upgrade(cluster, &request.image, settings.pace.deadline(*timeout), settings.pace).await?)
+                };
+                return Ok(verdict_on(
+                    format!("the upgrade to {} completes", request.image),
+                    session.upgrade.join(upgrade).await?,
+                ));
+            }
+            Action::Drain { nodes, timeout } => {
+                changes.drain(&cluster.target(nodes).await?, settings.pace.deadline(*timeout)).await?
+            }
+            Action::Reboot(power) => {
+                let problem = changes
+                    .reboot(&cluster.target(&power.nodes).await?, power.via, settings.pace.deadline(power.timeout))
+                    .await?;
+                return Ok(verdict_on(format!("{} comes back with a new boot ID, and is Ready", power.nodes), problem));
+            }
+            Action::PowerOff(power) => {
+                changes
+                    .power_off(&cluster.target(&power.nodes).await?, power.via, settings.pace.deadline(power.timeout))
+                    .await?
+            }
+            Action::Run(_) => {}
+        }
+        Ok(Vec::new())
+    }
+
+    async fn run(&mut self, command: &Command, place: &Place) -> Result<Vec<Check>, Stop> {
+        let cluster = self.session.cluster.clone();
+        let nodes = match &command.nodes {
+            None => vec![None],
+            Some(nodes) => {
+                cluster.read(nodes).await?.iter().map(|node| address_of(node).map(Some)).collect::<Result<_, _>>()?
+            }
+        };
+        if let Some(missing) = command.nodes.as_ref().filter(|_| nodes.is_empty()) {
+            return Err(Stop::blocked(format!("{missing} does not exist, so there is nowhere to run the command")));
+        }
+        // Not scaled: a shell is no faster with stand-ins.
+        let (timeout, mut checks): (Duration, _) = (command.timeout, Vec::new());
+        for node in nodes {
+            let on = node.as_ref().map_or("the lab host", |node| &node.name);
+            let script = self.variables.for_shell(&command.script);
+            let output = match (&command.undo, &mut self.changes) {
+                (Some(undo), Some(changes)) => {
+                    self.session.ensure_unspoiled()?;
+                    self.has_acted = true;
+                    let undo = self.variables.for_shell(undo);
+                    let secrets = self.variables.secrets_in(&undo);
+                    changes.run(node.as_ref(), &script, undo, secrets, timeout).await?
+                }
+                _ => {
+                    let host = cluster.access.host()?;
+                    let how = format!("{} ran a command with no `undo`", self.meta.id);
+                    cluster.log.emit(Event::LeftChanged { object: on.to_owned(), how });
+                    host.run(node.as_ref(), &script, timeout).await?
+                }
+            };
+            let text = output.text.trim();
+            let actual = format!("on {on} it exited {} and printed {text:?}", output.status);
+            let fits = output.status == command.exit.unwrap_or(0)
+                && command.output.as_ref().is_none_or(|(matcher, _)| matches_text(matcher, text));
+            match command.expected() {
+                Some(expected) => checks.push(Check::new(
+                    if fits { Verdict::Passed } else { Verdict::Failed },
+                    expected,
+                    actual,
+                    place.to_string(),
+                )),
+                None if fits => {}
+                None => return Err(Stop::blocked(format!("the command failed: {actual}"))),
+            }
+        }
+        Ok(checks)
+    }
+}

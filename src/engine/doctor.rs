@@ -1,0 +1,185 @@
+//! Checks that a run could start, and changes nothing.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::case::Case;
+use super::preflight::{screen, unmet};
+use super::session::Session;
+use crate::case::{Action, Need};
+use crate::changes::address_of;
+use crate::cluster::Cluster;
+use crate::journal::{Journal, Listed, Lock, NAMESPACE, Unusable};
+use crate::judge::Status;
+use crate::model::{OPERATORS, Objects, Scope};
+use crate::object::name;
+use crate::timeline::Exit;
+
+pub struct Diagnosis {
+    pub subject: &'static str,
+    /// What it would mean for a run. [`Exit::Success`] if all is well.
+    pub outcome: Exit,
+    pub detail: String,
+}
+
+type Finding = (Exit, String);
+
+fn well(detail: impl Into<String>) -> Result<Vec<Finding>> {
+    Ok(vec![(Exit::Success, detail.into())])
+}
+
+pub async fn examine(session: &Session, cases: &[Case]) -> Vec<Diagnosis> {
+    let (cluster, mut runnable) = (&*session.cluster, Vec::new());
+    for case in cases.iter().filter(|case| screen(session, &case.meta, case.steps()).is_ok()) {
+        if !matches!(unmet(cluster, &case.meta.requires).await, Ok(Some(_))) {
+            runnable.push(case);
+        }
+    }
+    let release = cluster.facts().map(|facts| {
+        format!(
+            "accepted; release {}, platform {}",
+            facts.release.as_deref().unwrap_or("none"),
+            facts.platform.as_deref().unwrap_or("none")
+        )
+    });
+    let selection = (
+        if runnable.is_empty() { Exit::Blocked } else { Exit::Success },
+        format!("{} of {} would run here", runnable.len(), cases.len()),
+    );
+    let examined = [
+        ("route", well(&cluster.access.route)),
+        ("credentials", release.map_err(Into::into).and_then(well)),
+        ("cases", Ok(vec![selection])),
+        ("permissions", permissions(cluster, &runnable).await),
+        ("health", health(cluster, &runnable).await),
+        ("nodes", node_login(cluster, &runnable).await),
+        ("lock", lock(cluster, &runnable).await),
+        ("undo", pending_undo(cluster, &runnable).await),
+    ];
+    let lines = |(subject, findings): (_, Result<Vec<Finding>>)| {
+        findings
+            .unwrap_or_else(|error| vec![(Exit::Blocked, format!("{error:#}"))])
+            .into_iter()
+            .map(move |(outcome, detail)| Diagnosis { subject, outcome, detail })
+    };
+    examined.into_iter().flat_map(lines).collect()
+}
+
+/// The verbs that a case and its undo use on each of its objects.
+fn verbs_of(case: &Case) -> Vec<(Objects, &'static [&'static str])> {
+    const ANY_CHANGE: &[&str] = &["get", "create", "patch", "delete"];
+    let within = |kind, scope| Objects { scope, ..Objects::all(kind) };
+    let mut verbs: Vec<(_, &[&str])> =
+        case.meta.watches.iter().map(|objects| (objects.clone(), &["get", "list", "watch"][..])).collect();
+    verbs.extend(
+        case.meta.disturbed().iter().map(|operator| (Objects::operator(operator), &["get", "list", "watch"][..])),
+    );
+    verbs.extend(case.meta.preserve.iter().map(|objects| (objects.clone(), ANY_CHANGE)));
+    match case.steps() {
+        None => verbs.extend(case.meta.changes.iter().map(|objects| (objects.clone(), ANY_CHANGE))),
+        Some(steps) => {
+            for action in steps.iter().filter_map(|step| step.action.as_ref()) {
+                let needed =
+                    if matches!(action, Action::Delete(_) | Action::Apply(_)) { ANY_CHANGE } else { &["get", "patch"] };
+                verbs.extend(action.changes().into_iter().map(|objects| (objects, needed)));
+            }
+        }
+    }
+    if case.meta.needs.contains(&Need::Upgrade) {
+        verbs.push((Objects::named("clusterversions", "version"), &["get", "watch", "patch"]));
+    }
+    if case.meta.needs.contains(&Need::Reboot) {
+        verbs.push((within("baremetalhosts", Scope::AllNamespaces), &["list", "patch"]));
+    }
+    if case.meta.is_disruptive() {
+        let ours = Scope::Namespace(NAMESPACE.into());
+        verbs.push((within("secrets", ours.clone()), &["list", "create", "patch", "delete"]));
+        verbs.push((within("leases", ours), &["get", "create", "patch"]));
+        verbs.push((Objects::named("namespaces", "kube-system"), &["get"]));
+    }
+    verbs
+}
+
+async fn permissions(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
+    let mut needed = BTreeMap::new();
+    for case in cases {
+        for (objects, verbs) in verbs_of(case) {
+            let Some(mut target) = cluster.known_target(&objects)? else { continue };
+            target.objects.name.take_if(|name| name.contains("${"));
+            for verb in verbs {
+                needed.entry(format!("{verb} {}", target.objects)).or_insert((*verb, target.clone(), &case.meta.id));
+            }
+        }
+    }
+    let mut denied = Vec::new();
+    for (what, (verb, target, case)) in &needed {
+        if cluster.permission(verb, target).await?.is_none() {
+            denied.push((Exit::Blocked, format!("may not {what}, which {case} needs")));
+        }
+    }
+    if denied.is_empty() { well(format!("all {} are granted", needed.len())) } else { Ok(denied) }
+}
+
+async fn health(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
+    let operators = cluster.read(&Objects::all(OPERATORS)).await?;
+    let unhealthy = operators.iter().filter_map(|operator| {
+        let trouble = format!("{} has {}", name(operator), Status::of(operator).trouble()?);
+        Some(
+            match cases.iter().find(|case| case.meta.disturbed().iter().any(|disturbed| disturbed == name(operator))) {
+                Some(case) => (Exit::Blocked, format!("{trouble}, which blocks {}", case.meta.id)),
+                None => (Exit::Success, format!("{trouble}, which blocks no selected case")),
+            },
+        )
+    });
+    let unhealthy: Vec<_> = unhealthy.collect();
+    if unhealthy.is_empty() { well(format!("all {} operators are healthy", operators.len())) } else { Ok(unhealthy) }
+}
+
+async fn node_login(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
+    if !cases.iter().any(|case| case.meta.needs.contains(&Need::Ssh) && case.meta.needs.contains(&Need::Reboot)) {
+        return Ok(Vec::new());
+    }
+    let nodes = cluster.read(&Objects::all("nodes")).await?;
+    for node in &nodes {
+        cluster
+            .access
+            .host()?
+            .run(Some(&address_of(node)?), "sudo -n true", std::time::Duration::from_secs(30))
+            .await?
+            .success()?;
+    }
+    well(format!("sudo works on all {}", nodes.len()))
+}
+
+async fn lock(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
+    let is_needed = cases.iter().any(|case| case.meta.is_disruptive());
+    match Lock::holder(&cluster.api).await {
+        Ok(Some(holder)) => {
+            Ok(vec![(if is_needed { Exit::Blocked } else { Exit::Success }, format!("held by {holder}"))])
+        }
+        Err(_) if !is_needed => well("not needed"),
+        free => free.map_err(Into::into).and_then(|_| well("free")),
+    }
+}
+
+async fn pending_undo(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
+    let describe = |listed: &Listed| match listed {
+        Ok(entry) if entry.is_pending() => (
+            Exit::NotRestored,
+            format!("pending from {}: {}; `restore` does it", entry.owner.case, entry.undo.describe()),
+        ),
+        Ok(entry) => {
+            let (case, what) = (&entry.owner.case, entry.undo.describe());
+            (Exit::Success, format!("left from {case}, and blocking no run: {what}; see `restore --list`"))
+        }
+        Err(Unusable { name, why, is_foreign }) => {
+            (if *is_foreign { Exit::Success } else { Exit::NotRestored }, format!("cannot use {name}: {why}"))
+        }
+    };
+    match Journal::list(cluster).await {
+        Ok(left) if left.is_empty() => well("nothing is pending"),
+        Err(_) if !cases.iter().any(|case| case.meta.is_disruptive()) => well("not readable, and not needed"),
+        left => Ok(left?.iter().map(describe).collect()),
+    }
+}

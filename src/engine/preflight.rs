@@ -1,0 +1,103 @@
+//! Whether a case, step or expectation is for this cluster and this run.
+
+use std::sync::Arc;
+
+use super::session::Session;
+use super::stop::Stop;
+use crate::api::Target;
+use crate::case::{Action, CaseMeta, Need, TableStep};
+use crate::cluster::Cluster;
+use crate::judge::{Judge, Snapshot, Verdict};
+use crate::model::{Facts, Objects, Requires};
+use crate::object::kinds::is_irreplaceable;
+
+/// What the cluster's facts rule out. Where they cannot be read, nothing may be skipped on their account.
+fn unmet_by_facts(cluster: &Cluster, requires: &Requires) -> Result<Option<String>, Stop> {
+    match cluster.facts() {
+        Ok(facts) => Ok(requires.unmet(&facts)),
+        Err(_) if requires.unmet(&Facts::default()).is_none() => Ok(None),
+        Err(error) => Err(Stop::blocked(format!("cannot tell which release or platform this is: {error}"))),
+    }
+}
+
+/// The first requirement that is unmet.
+pub async fn unmet(cluster: &Cluster, requires: &Requires) -> Result<Option<String>, Stop> {
+    if let Some(reason) = unmet_by_facts(cluster, requires)? {
+        return Ok(Some(reason));
+    }
+    for objects in &requires.exists {
+        if cluster.read(objects).await?.is_empty() {
+            return Ok(Some(format!("needs {objects}, which does not exist")));
+        }
+    }
+    for check in &requires.state {
+        let (mut judge, now) =
+            (Judge::new(check.clone(), &[Snapshot::default()], cluster.log.now(), None), cluster.log.now());
+        judge.read(&cluster.read(&check.objects).await?.into_iter().map(Arc::new).collect::<Vec<_>>(), now);
+        if judge.outcome().is_none_or(|(_, outcome)| outcome.verdict != Verdict::Passed) {
+            return Ok(Some(format!("needs that {check}")));
+        }
+    }
+    Ok(None)
+}
+
+/// Skips a case for whatever can be told without waiting for its turn or for the lock.
+pub fn screen(session: &Session, meta: &CaseMeta, steps: Option<&[TableStep]>) -> Result<(), Stop> {
+    let (cluster, settings) = (&session.cluster, &session.settings);
+    if let Some(reason) = unmet_by_facts(cluster, &meta.requires)? {
+        return Err(Stop::skipped(reason));
+    }
+    let applies = |when: &Requires| !matches!(unmet_by_facts(cluster, when), Ok(Some(_)));
+    let live_steps = steps.map(|steps| steps.iter().filter(|step| applies(&step.when)).collect::<Vec<_>>());
+    let mut needs = meta.needs.clone();
+    if let Some(steps) = &live_steps {
+        let judges = |step: &&TableStep| {
+            step.expect.iter().any(|one| applies(&one.when))
+                || matches!(&step.action, Some(Action::Run(command)) if command.expected().is_some())
+        };
+        if steps.is_empty() || (!steps.iter().any(judges) && !meta.throughout.iter().any(|one| applies(&one.when))) {
+            return Err(Stop::skipped(NOTHING_TO_JUDGE));
+        }
+        needs = steps
+            .iter()
+            .filter_map(|step| step.action.as_ref())
+            .flat_map(Need::of)
+            .chain(meta.stated_needs.clone())
+            .collect();
+        needs.extend(destroys(cluster, steps).then_some(Need::Destroy));
+    }
+    if let Some(need) = Need::GRANTED.iter().find(|need| needs.contains(need) && !settings.allow.contains(need)) {
+        return Err(Stop::skipped(format!("needs --allow {}", need.name())));
+    }
+    if needs.contains(&Need::Upgrade) && settings.upgrade.is_none() {
+        return Err(Stop::skipped("needs --upgrade-to IMAGE"));
+    }
+    if needs.contains(&Need::Ssh) && cluster.access.host.is_none() {
+        return Err(Stop::skipped("needs a lab host: --ssh, or a lab file with `ssh`"));
+    }
+    Ok(())
+}
+
+pub const NOTHING_TO_JUDGE: &str = "no expectation is left to judge on this cluster";
+
+/// Whether the steps delete, beyond any undo, something that they have not created.
+fn destroys(cluster: &Cluster, steps: &[&TableStep]) -> bool {
+    let target = |objects: &Objects| {
+        cluster
+            .known_target(objects)
+            .ok()
+            .flatten()
+            .filter(|target| is_irreplaceable(&target.resource.qualified_kind()))
+    };
+    let mut applied: Vec<Target> = Vec::new();
+    steps.iter().any(|step| match &step.action {
+        Some(Action::Apply(manifests)) => {
+            applied.extend(manifests.iter().filter_map(|(objects, _)| target(objects)));
+            false
+        }
+        Some(Action::Delete(objects)) => target(objects).is_some_and(|deleted| {
+            !applied.iter().any(|own| own.resource.name() == deleted.resource.name() && own.may_overlap(&deleted))
+        }),
+        _ => false,
+    })
+}

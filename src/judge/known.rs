@@ -1,0 +1,135 @@
+//! Known issues: failures that a filed bug excuses until a date.
+
+use std::time::Duration;
+
+use jiff::civil::Date;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Check;
+use crate::judge::contract::{Finding, RULES};
+use crate::model::{Version, VersionRange};
+use crate::parse::{InputError, Node, yaml};
+
+pub const KNOWN_ISSUE_KEYS: [&str; 9] =
+    ["bug", "case", "message", "rule", "operator", "reason", "releases", "longest", "expires"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KnownIssue {
+    pub bug: String,
+    pub case: Option<String>,
+    /// A regular expression that each failed check must fit.
+    pub message: Option<String>,
+    pub rule: Option<String>,
+    pub operator: Option<String>,
+    pub reason: Option<String>,
+    pub releases: Option<VersionRange>,
+    pub longest_seconds: Option<f64>,
+    /// The last day on which it applies.
+    pub expires: Date,
+}
+
+impl KnownIssue {
+    pub fn parse_file(file: &str, text: &str) -> Result<Vec<Self>, InputError> {
+        yaml::documents(file, text)?.iter().flat_map(Node::items).map(Self::parse).collect()
+    }
+
+    fn parse(node: &Node) -> Result<Self, InputError> {
+        let fields = node.fields(&KNOWN_ISSUE_KEYS)?;
+        let (needed, unfit): (&[&str], &[&str]) = match fields.at_most_one(&["case", "rule"])? {
+            Some(("case", _)) if fields.get("message").or(fields.get("reason")).is_none() => {
+                return Err(node.error(
+                    "give the `reason` or `message` of the failure, or this would excuse any failure of the case",
+                ));
+            }
+            Some(("case", _)) => (&[], &["operator"]),
+            Some(_) => (&["operator"], &["message"]),
+            None => return Err(node.error("give the `case` or the `rule` that the bug excuses")),
+        };
+        needed.iter().try_for_each(|key| fields.require(key).map(drop))?;
+        if let Some((key, at)) = unfit.iter().find_map(|key| Some((key, fields.get(key)?))) {
+            return Err(at.error(format!("`{key}` does not go with this kind of entry")));
+        }
+        let expires = fields.require("expires")?;
+        Ok(Self {
+            bug: fields.require("bug")?.owned_text()?,
+            case: fields.optional("case", Node::owned_text)?,
+            message: fields.optional("message", |node| node.parse::<Regex>().map(|pattern| pattern.to_string()))?,
+            rule: fields.optional("rule", |node| node.word(&RULES.each_ref().map(|rule| rule.id)))?.map(str::to_owned),
+            operator: fields.optional("operator", Node::owned_text)?,
+            reason: fields.optional("reason", |node| Ok(node.scalar().unwrap_or_default().to_owned()))?,
+            releases: fields.optional("releases", Node::parse)?,
+            longest_seconds: fields.optional("longest", Node::duration)?.map(|longest| longest.as_secs_f64()),
+            expires: expires.parse().map_err(|_| expires.error("write the date as YYYY-MM-DD"))?,
+        })
+    }
+
+    pub fn is_in_force(&self, today: Date, release: Option<&str>) -> bool {
+        today <= self.expires && self.is_for_release(release)
+    }
+
+    /// Why the entry should be looked at, if it should. `went_unused` is for one whose subject was judged.
+    pub fn staleness(&self, today: Date, release: Option<&str>, went_unused: bool) -> Option<String> {
+        let remark = match today > self.expires {
+            true => format!("expired on {}", self.expires),
+            false if went_unused && self.is_for_release(release) => "no longer matches anything".into(),
+            false => return None,
+        };
+        Some(crate::redact::presentable(&format!("known issue {} ({}) {remark}", self.bug, self.subject())))
+    }
+
+    fn is_for_release(&self, release: Option<&str>) -> bool {
+        let release = release.and_then(|release| release.parse::<Version>().ok());
+        self.releases.as_ref().is_none_or(|range| release.is_some_and(|release| range.contains(release)))
+    }
+
+    pub fn is_for_case(&self, id: &str) -> bool {
+        self.case.as_deref().is_some_and(|case| case == id || Some(case) == id.split('[').next())
+    }
+
+    pub fn longest(&self) -> Option<Duration> {
+        self.longest_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+    }
+
+    fn allows_spell(&self, seconds: Option<f64>) -> bool {
+        self.longest_seconds.is_none_or(|longest| seconds.is_some_and(|seconds| seconds < longest))
+    }
+
+    /// Only what was seen is compared: the expected text is the same for every failure of a check.
+    pub fn excuses_fault(&self, check: &Check, fault: &str) -> bool {
+        let seen = format!("{}\n{fault}", check.actual);
+        self.allows_spell(check.longest_spell_seconds)
+            && self.reason.as_ref().is_none_or(|reason| seen.contains(&format!("({reason})")))
+            && self
+                .message
+                .as_ref()
+                .is_none_or(|pattern| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&seen)))
+    }
+
+    fn excuses_finding(&self, finding: &Finding) -> bool {
+        self.rule.as_ref() == Some(&finding.rule)
+            && self.operator.as_ref() == Some(&finding.operator)
+            && self.reason.as_ref().is_none_or(|reason| *reason == finding.reason)
+            && self.allows_spell(finding.longest_spell_seconds)
+    }
+
+    /// What the entry excuses, in words.
+    fn subject(&self) -> String {
+        self.case.clone().unwrap_or_else(|| {
+            format!("{} on {}", self.rule.as_deref().unwrap_or_default(), self.operator.as_deref().unwrap_or_default())
+        })
+    }
+}
+
+/// Marks the findings that one of `issues` excuses. Returns the issues that were used, by index.
+pub fn excuse_findings<'a>(
+    findings: &mut [Finding],
+    issues: impl Iterator<Item = (usize, &'a KnownIssue)> + Clone,
+) -> Vec<usize> {
+    let excuse = |finding: &mut Finding| {
+        let (index, issue) = issues.clone().find(|(_, issue)| issue.excuses_finding(finding))?;
+        finding.known = Some(issue.bug.clone());
+        Some(index)
+    };
+    findings.iter_mut().filter_map(excuse).collect()
+}

@@ -1,0 +1,254 @@
+//! The lines of `timeline.jsonl`. This is a stored format: add to it, but never change a meaning.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::case::{CaseMeta, OutlineStep};
+use crate::judge::{Check, KnownIssue, Status, Verdict};
+use crate::model::Facts;
+use crate::redact::presentable;
+
+/// The version of `timeline.jsonl` and `results.json`.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// Seconds since the run began.
+    pub at: f64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    RunStarted(Box<Header>),
+    Selected(Box<CaseInfo>),
+    Connected {
+        route: String,
+        facts: Facts,
+    },
+    Note {
+        case: Option<String>,
+        text: String,
+    },
+    CaseStarted {
+        case: String,
+    },
+    StepStarted {
+        case: String,
+        title: String,
+        command: Option<String>,
+    },
+    StepEnded {
+        case: String,
+        checks: Vec<Check>,
+    },
+    /// The verdict. It comes before the undo, and again if the recovery changes it.
+    Judged {
+        case: String,
+        verdict: Verdict,
+        message: String,
+        checks: Vec<Check>,
+    },
+    CaseEnded {
+        case: String,
+        recovered: bool,
+    },
+    Change {
+        resource: String,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        namespace: String,
+        name: String,
+        /// `listed`, `added`, `modified` or `deleted`.
+        verb: String,
+        uid: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        replayed: bool,
+        status: Status,
+    },
+    /// Changes to `resource` may have been missed from `from` until now.
+    Blind {
+        resource: String,
+        from: f64,
+        why: String,
+    },
+    UndoStored {
+        case: String,
+        name: String,
+        what: String,
+        command: String,
+    },
+    UndoFailed {
+        name: String,
+        why: String,
+    },
+    UndoDone {
+        name: String,
+    },
+    /// Something is not as it was, and no undo is pending for it.
+    LeftChanged {
+        object: String,
+        how: String,
+    },
+    /// The lab was not seen to recover from `case`.
+    NotRecovered {
+        case: String,
+        why: String,
+    },
+    UpgradeStarted {
+        image: String,
+    },
+    UpgradeRefused,
+    UpgradeEnded {
+        version: String,
+        completed: bool,
+    },
+    RunEnded,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub format: u32,
+    pub started: Timestamp,
+    pub lab: String,
+    /// Whether the operators were stand-ins, so that a pass says nothing about OpenShift.
+    pub stand_ins: bool,
+    /// The arguments that name the same target again.
+    pub target_arguments: String,
+    pub time_scale: f64,
+    pub strict: bool,
+    pub known_issues: Vec<KnownIssue>,
+    pub polarion: Option<Polarion>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Polarion {
+    pub project: String,
+    pub run_id: Option<String>,
+    /// More run properties, without their `polarion-` prefix.
+    pub properties: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CaseInfo {
+    pub id: String,
+    pub title: String,
+    pub description: String,
+    pub polarion: Option<String>,
+    pub importance: String,
+    pub bugs: Vec<String>,
+    pub tags: Vec<String>,
+    pub parameters: BTreeMap<String, String>,
+    pub disturbs: Vec<String>,
+    pub place: String,
+    pub outline: Vec<OutlineStep>,
+}
+
+impl From<&CaseMeta> for CaseInfo {
+    fn from(meta: &CaseMeta) -> Self {
+        let closing = [("Throughout the case", &meta.throughout), ("After the undo", &meta.recovered)];
+        let closing = closing.into_iter().filter(|(_, checks)| !checks.is_empty()).map(|(title, checks)| OutlineStep {
+            title: title.into(),
+            expected: checks.iter().map(ToString::to_string).collect(),
+            ..OutlineStep::default()
+        });
+        Self {
+            id: meta.id.clone(),
+            title: meta.title.clone(),
+            description: meta.description.clone(),
+            polarion: meta.polarion.clone(),
+            importance: meta.importance.into(),
+            bugs: meta.bugs.clone(),
+            tags: meta.tags.clone(),
+            parameters: meta.parameters.clone(),
+            disturbs: meta.disturbed().to_vec(),
+            place: meta.place.to_string(),
+            outline: meta.outline.iter().cloned().chain(closing).collect(),
+        }
+    }
+}
+
+impl CaseInfo {
+    /// Redacts, clips and escapes the free text.
+    pub fn make_presentable(&mut self) {
+        self.rewrite_text(presentable);
+    }
+
+    fn rewrite_text(&mut self, how: Rewriting) {
+        let outline = self.outline.iter_mut().flat_map(|step| {
+            [&mut step.title].into_iter().chain(&mut step.command).chain(&mut step.undo).chain(&mut step.expected)
+        });
+        let lists = self.bugs.iter_mut().chain(&mut self.tags).chain(self.parameters.values_mut());
+        rewrite(how, [&mut self.title, &mut self.description, &mut self.place].into_iter().chain(lists).chain(outline));
+    }
+}
+
+/// What is done to each piece of free text.
+pub type Rewriting = fn(&str) -> String;
+
+pub(super) fn rewrite<'a>(how: Rewriting, texts: impl IntoIterator<Item = &'a mut String>) {
+    texts.into_iter().filter(|text| !text.is_empty()).for_each(|text| *text = how(text));
+}
+
+pub(super) fn rewrite_checks(how: Rewriting, checks: &mut [Check]) {
+    for check in checks {
+        rewrite(
+            how,
+            [&mut check.object, &mut check.expected, &mut check.actual, &mut check.place]
+                .into_iter()
+                .chain(&mut check.seen)
+                .chain(&mut check.faults)
+                .chain(&mut check.transitions),
+        );
+    }
+}
+
+impl Event {
+    /// Passes the free text through `how`.
+    pub fn rewrite_text(&mut self, how: Rewriting) {
+        match self {
+            Self::RunStarted(header) => rewrite(how, [&mut header.lab, &mut header.target_arguments]),
+            Self::Selected(info) => info.rewrite_text(how),
+            Self::Connected { route, facts } => {
+                rewrite(how, [route].into_iter().chain(&mut facts.release).chain(&mut facts.platform))
+            }
+            Self::StepStarted { title, command, .. } => rewrite(how, [title].into_iter().chain(command)),
+            Self::StepEnded { checks, .. } => rewrite_checks(how, checks),
+            Self::Judged { message, checks, .. } => {
+                rewrite(how, [message]);
+                rewrite_checks(how, checks);
+            }
+            Self::Change { status, .. } => {
+                rewrite(how, &mut status.version);
+                for condition in &mut status.conditions {
+                    rewrite(
+                        how,
+                        [&mut condition.name, &mut condition.status, &mut condition.reason, &mut condition.message]
+                            .into_iter()
+                            .chain(&mut condition.since),
+                    );
+                }
+            }
+            Self::UndoStored { what, command, .. } => rewrite(how, [what, command]),
+
+            Self::Note { text, .. }
+            | Self::LeftChanged { how: text, .. }
+            | Self::Blind { why: text, .. }
+            | Self::UndoFailed { why: text, .. }
+            | Self::NotRecovered { why: text, .. }
+            | Self::UpgradeStarted { image: text }
+            | Self::UpgradeEnded { version: text, .. } => rewrite(how, [text]),
+            Self::CaseStarted { .. }
+            | Self::CaseEnded { .. }
+            | Self::UndoDone { .. }
+            | Self::UpgradeRefused
+            | Self::RunEnded => {}
+        }
+    }
+}

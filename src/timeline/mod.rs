@@ -1,0 +1,13 @@
+//! The one record of a run: its events, and the results that they add up to. Pure but for the clock.
+
+mod event;
+mod fold;
+mod lanes;
+mod log;
+mod results;
+
+pub use event::{CaseInfo, Entry, Event, FORMAT, Header, Polarion};
+pub use fold::Fold;
+pub use lanes::{Lanes, Segment};
+pub use log::Log;
+pub use results::{Attempt, CaseResult, Exit, Results, Span, StepResult};

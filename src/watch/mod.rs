@@ -1,0 +1,9 @@
+//! Watches whose history and timing can be vouched for.
+
+mod follow;
+mod recorder;
+mod stream;
+
+pub use follow::{Sighting, Watch};
+pub use recorder::{Feed, Recorder};
+pub use stream::{next_state, version_of};

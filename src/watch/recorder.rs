@@ -1,0 +1,140 @@
+//! Shares one watch for each type and namespace among all who need it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
+
+use anyhow::Result;
+use tokio::sync::{Mutex, mpsc};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::follow::{Sighting, Subscriber, Watch, watch_key};
+use crate::api::{Api, Target};
+use crate::judge::{SourceId, World};
+use crate::timeline::Log;
+
+/// A watch that runs for as long as some feed holds it.
+struct Running {
+    watch: Arc<Watch>,
+    _following: DropGuard,
+}
+
+#[derive(Default)]
+struct Watches {
+    by_key: HashMap<String, Weak<Running>>,
+    started: usize,
+}
+
+#[derive(Clone)]
+pub struct Recorder {
+    api: Api,
+    log: Log,
+    watches: Arc<Mutex<Watches>>,
+}
+
+impl Recorder {
+    pub fn new(api: Api, log: Log) -> Self {
+        Self { api, log, watches: Arc::default() }
+    }
+
+    pub fn feed(&self) -> Feed {
+        let (subscriber, incoming) = mpsc::unbounded_channel();
+        Feed {
+            recorder: self.clone(),
+            subscriber,
+            incoming,
+            unread: VecDeque::new(),
+            sources: HashMap::new(),
+            worlds: HashMap::new(),
+        }
+    }
+
+    async fn running(&self, target: &Target) -> Result<Arc<Running>> {
+        let mut watches = self.watches.lock().await;
+        if let Some(running) = watches.by_key.get(&watch_key(target)).and_then(Weak::upgrade) {
+            return Ok(running);
+        }
+        watches.started += 1;
+        let (id, api, log, owned, stop) =
+            (watches.started, self.api.clone(), self.log.clone(), target.clone(), CancellationToken::new());
+        let (watch, stream) =
+            self.api.runtime().spawn(async move { Watch::start(id, &api, &log, &owned).await }).await??;
+        self.api.runtime().spawn(stop.clone().run_until_cancelled_owned(watch.clone().follow(stream)));
+        let running = Arc::new(Running { watch, _following: stop.drop_guard() });
+        watches.by_key.insert(watch_key(target), Arc::downgrade(&running));
+        Ok(running)
+    }
+}
+
+/// One reader's place in the record: what it has taken in so far, and what is still to come, in order.
+pub struct Feed {
+    recorder: Recorder,
+    subscriber: Subscriber,
+    incoming: mpsc::UnboundedReceiver<(SourceId, Sighting)>,
+    unread: VecDeque<(SourceId, Sighting)>,
+    sources: HashMap<String, Arc<Running>>,
+    worlds: HashMap<SourceId, World>,
+}
+
+impl Feed {
+    /// Adds the watch that covers `target`, unless the feed has it.
+    pub async fn include(&mut self, target: &Target) -> Result<Arc<Watch>> {
+        if let Some(watch) = self.watch(target) {
+            return Ok(watch);
+        }
+        let running = self.recorder.running(target).await?;
+        let watch = running.watch.clone();
+        self.worlds.insert(watch.id, watch.subscribe(self.subscriber.clone()));
+        self.sources.insert(watch_key(target), running);
+        Ok(watch)
+    }
+
+    pub fn watch(&self, target: &Target) -> Option<Arc<Watch>> {
+        self.sources.get(&watch_key(target)).map(|running| running.watch.clone())
+    }
+
+    pub fn world(&self, source: SourceId) -> Option<&World> {
+        self.worlds.get(&source)
+    }
+
+    /// The next sighting. It counts towards [`Self::world`] only once it is passed to [`Self::apply`].
+    pub async fn next(&mut self) -> (SourceId, Sighting) {
+        match self.unread.pop_front() {
+            Some(sighting) => sighting,
+            None => match self.incoming.recv().await {
+                Some(sighting) => sighting,
+                // The feed holds a sender itself, so the channel stays open.
+                None => std::future::pending().await,
+            },
+        }
+    }
+
+    pub fn next_arrived(&mut self) -> Option<(SourceId, Sighting)> {
+        self.unread.pop_front().or_else(|| self.incoming.try_recv().ok())
+    }
+
+    pub fn apply(&mut self, source: SourceId, sighting: &Sighting) {
+        if let (Some(world), Sighting::Change(change)) = (self.worlds.get_mut(&source), sighting) {
+            world.apply(change);
+        }
+    }
+
+    /// Returns sightings to the front of the feed, for the next step to read.
+    pub fn put_back(&mut self, sightings: Vec<(SourceId, Sighting)>) {
+        sightings.into_iter().rev().for_each(|sighting| self.unread.push_front(sighting));
+    }
+
+    /// Waits for a sighting, and applies it and all others that have arrived.
+    pub async fn advance(&mut self) {
+        let mut next = Some(self.next().await);
+        while let Some((source, sighting)) = next {
+            self.apply(source, &sighting);
+            next = self.next_arrived();
+        }
+    }
+
+    /// The objects of `target`, as far as the feed has been applied.
+    pub fn present(&self, target: &Target) -> Vec<Arc<serde_json::Value>> {
+        let world = self.watch(target).and_then(|watch| self.world(watch.id));
+        world.into_iter().flat_map(|world| world.snapshot(&target.objects).present).map(|(_, object)| object).collect()
+    }
+}
