@@ -10,7 +10,9 @@ pub use crate::cli::{Cli, main};
 pub use crate::cluster::Cluster;
 pub use crate::journal::JournalEntry;
 pub use crate::judge::contract::RULES;
-pub use crate::judge::{Change, Condition, Judge, Key, KnownIssue, Moment, Snapshot, Status, Verdict, World};
+pub use crate::judge::{
+    Change, Condition, Judge, Key, KnownIssue, Moment, Outset, Role, Sighting, Snapshot, Status, Verdict, World,
+};
 pub use crate::model::{Expectation, Mode, Objects, Variables, Version};
 pub use crate::object::revert::difference;
 pub use crate::object::{is_terminating, items_at, name, owners, text_at, uid};
@@ -21,4 +23,4 @@ pub use crate::sandbox::{Bug, ControlPlane, KIND_TIME_SCALE, KindOptions, Sandbo
 pub use crate::suites::built_in;
 pub use crate::text::{random_token, sha256};
 pub use crate::timeline::Log;
-pub use crate::watch::{Feed, Sighting};
+pub use crate::watch::Feed;

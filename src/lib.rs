@@ -49,6 +49,7 @@ mod parse;
 mod redact;
 mod report;
 mod sandbox;
+mod sources;
 #[path = "../suites/mod.rs"]
 mod suites;
 mod surroundings;

@@ -16,4 +16,4 @@ pub use bmc::{Bmc, PowerState};
 pub use file::{DEFAULT_KUBECONFIG, LAB_KEYS, LabFile};
 pub use nodes::NodeAddress;
 pub use route::{Access, LabHost};
-pub use shell::{Output, Unfinished};
+pub use shell::{Output, Unfinished, strictly};

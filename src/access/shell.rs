@@ -42,6 +42,18 @@ impl Output {
     }
 }
 
+/// `script`, made to stop at its first failing line or pipe. Debian's `sh` has no `pipefail`, so there bash runs it.
+pub fn strictly(script: &str) -> String {
+    let script = shell_word(script);
+    format!(
+        r#"e2e_script={script}
+if (set -o pipefail) 2>/dev/null; then set -e -o pipefail; eval "$e2e_script"
+elif command -v bash >/dev/null; then printf %s "$e2e_script" | bash --posix -e -o pipefail -c 'eval "$(cat)" </dev/null'
+else set -e; eval "$e2e_script"; fi"#
+    )
+}
+
+/// Runs `script` in the shell at the other end of `shell`.
 pub async fn run(mut shell: UnixStream, script: &str, timeout: Duration) -> Result<Output> {
     let marker = random_token();
     // The reader stops the whole process group if the channel closes first, so nothing outlives a timeout.

@@ -27,6 +27,11 @@ impl Call {
         }
     }
 
+    /// HTTP's own ping. The API server answers it before authentication, audit and its queues.
+    pub fn ping() -> Self {
+        Self { method: Method::OPTIONS, ..Self::get("*") }
+    }
+
     /// Admission webhooks may take 30 s.
     fn write(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
         Self {

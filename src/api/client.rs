@@ -3,7 +3,7 @@
 //! Replies are decoded here rather than by kube, which logs a body that it cannot decode.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -14,6 +14,7 @@ use kube::{Client, Config};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::runtime::Handle;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
@@ -159,7 +160,9 @@ impl Api {
         let client = self.inner.client.lock().clone();
         let response = self.in_time(call.timeout, async { client.await.send(request).await }).await?;
         let status = response.status().as_u16();
-        tracing::debug!("{} {} -> {status}", call.method, call.path);
+        if call.method != Method::OPTIONS {
+            tracing::debug!("{} {} -> {status}", call.method, call.path);
+        }
         if response.status().is_success() {
             return Ok(response.into_body());
         }
@@ -202,7 +205,7 @@ impl Api {
 
     pub async fn bytes(&self, call: Call) -> Result<Vec<u8>, ApiError> {
         let ended = CancellationToken::new();
-        let _awaited = (call.method != Method::GET).then(|| Awaited(&self.inner, ended.clone()));
+        let _awaited = (!call.method.is_safe()).then(|| Awaited(&self.inner, ended.clone()));
         let api = self.clone();
         let exchange = self.inner.runtime.spawn(async move {
             let (_ending, timeout) = (ended.drop_guard(), call.timeout);

@@ -57,7 +57,7 @@ impl Discovery {
                     Ok(list) => items_at(&list, "/resources")
                         .iter()
                         .for_each(|entry| catalogue.add(text_at(&list, "/groupVersion"), entry)),
-                    Err(_) => catalogue.unanswered.push(path),
+                    Err(_) => catalogue.unanswered.push(path.trim_start_matches("/apis/").to_owned()),
                 }
             }
         }
@@ -101,6 +101,19 @@ impl Discovery {
         }
     }
 
+    /// The plural, singular, kind and short names of `resource`.
+    pub fn names_of(&self, resource: &Resource) -> Vec<String> {
+        let catalogue = self.0.lock();
+        let mut names = catalogue
+            .entries
+            .iter()
+            .find(|entry| entry.resource == *resource)
+            .map(|entry| entry.names.clone())
+            .unwrap_or_default();
+        names.dedup();
+        names
+    }
+
     /// The type of `resource`, in the version that the cluster prefers.
     pub fn preferred(&self, resource: &Resource) -> Option<Resource> {
         let catalogue = self.0.lock();
@@ -117,6 +130,17 @@ impl Discovery {
         let types = stored.map(|entry| &entry.resource).filter(|one| !is_an_alias(one) && one.plural != "events");
         let mut seen = HashSet::new();
         types.filter(|resource| seen.insert(resource.name())).cloned().collect()
+    }
+
+    /// An API group that did not answer, and may have the type `written`.
+    pub fn silent_group(&self, written: &str) -> Option<String> {
+        let written = written.to_lowercase();
+        let qualifier = written.split_once('.').map_or("", |(_, qualifier)| qualifier);
+        let may_have_it = |api_version: &&String| {
+            let (group, version) = api_version.split_once('/').unwrap_or_default();
+            group.starts_with(qualifier) || qualifier == format!("{version}.{group}")
+        };
+        self.0.lock().unanswered.iter().find(may_have_it).cloned()
     }
 
     /// Words to add where `written` is not known.

@@ -4,10 +4,12 @@ mod call;
 mod client;
 mod discovery;
 mod listing;
+mod openapi;
 mod resource;
 
 pub use call::Call;
 pub use client::{Api, ApiError, JOURNAL_TYPE, OUTAGE_WAIT, learn_from};
 pub use discovery::Discovery;
 pub use listing::{Reduce, as_cases_see_it};
+pub use openapi::OpenApi;
 pub use resource::{ObjectId, Resource, Target};

@@ -129,6 +129,14 @@ impl Action {
         }
     }
 
+    /// Whether it lasts long enough to be a window of its own.
+    pub fn takes_time(&self) -> bool {
+        match self {
+            Self::Upgrade { .. } | Self::Drain { .. } | Self::Reboot(_) | Self::PowerOff(_) => true,
+            Self::Delete(_) | Self::Patch(_) | Self::Apply(_) | Self::Restore | Self::Run(_) => false,
+        }
+    }
+
     /// The longest that it waits by design.
     pub fn longest(&self) -> Duration {
         match self {
@@ -288,7 +296,7 @@ impl Command {
             undo: fields.optional("undo", Node::owned_text)?,
             timeout,
             exit: fields.optional("exit", Node::parse)?,
-            output: fields.optional("output", |node| Ok((Matcher::parse(node)?, node.to_string())))?,
+            output: fields.optional("output", |node| Ok((Matcher::of_text(node)?, node.to_string())))?,
         })
     }
 

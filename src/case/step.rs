@@ -44,12 +44,10 @@ impl TableStep {
         if action.is_none() && expect.is_empty() && captures.is_empty() {
             return Err(node.error("this step neither does nor expects anything"));
         }
-        if let Some(open) =
-            expect.iter().find(|one| one.is_open_ended()).filter(|_| !expect.iter().any(Expectation::is_timed))
-        {
-            return Err(open
-                .source
-                .error("this window has no end; add `for`, or a timed expectation to the same step"));
+        let has_an_end = expect.iter().any(Expectation::is_timed) || action.as_ref().is_some_and(Action::takes_time);
+        if !has_an_end && let Some(open) = expect.iter().find(|one| one.is_open_ended()) {
+            let cause = "this window has no end; add `for`, or a timed expectation to the same step";
+            return Err(open.source.error(cause));
         }
         let title = fields.optional("step", Node::owned_text)?;
         let title = title.or_else(|| action.as_ref().map(Action::command_line)).unwrap_or_else(|| "Check".into());

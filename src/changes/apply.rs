@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::changes::Changes;
+use super::ledger::Changes;
 use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::{CREATED_BY, Lock, Remove, Undo};
 use crate::object::kinds::claim_prefixes;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::changes::Changes;
+use super::ledger::Changes;
 use crate::access::{NodeAddress, Output, Unfinished, tracked};
 use crate::journal::{Undo, UndoCommand};
 use crate::text::random_token;

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::changes::Changes;
 use super::dependents::{Owned, collected};
+use super::ledger::Changes;
 use super::write::{MOST_TRIES, Sent, Write};
 use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::{NAMESPACE, Recreate, Undo, without_reverts};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::StreamExt;
 use serde_json::Value;
 
-use super::changes::Changes;
+use super::ledger::Changes;
 use crate::api::{ObjectId, Resource, Target};
 use crate::journal::Undo;
 use crate::object::kinds::is_irreplaceable;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::changes::Changes;
+use super::ledger::Changes;
 use crate::api::{Call, Resource, Target};
 use crate::object::{items_at, name, text_at, uid};
 use crate::text::span;

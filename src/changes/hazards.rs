@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::changes::Changes;
 use super::dependents::collected;
+use super::ledger::Changes;
 use super::patch::Preview;
 use crate::api::{Call, ObjectId, Resource, Target};
 use crate::case::Need;

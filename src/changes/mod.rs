@@ -1,19 +1,19 @@
 //! The changes that a case makes. Each is made only after its undo is stored.
 
 mod apply;
-mod changes;
 mod command;
 mod delete;
 mod dependents;
 mod drain;
 mod hazards;
 mod hosts;
+mod ledger;
 mod patch;
 mod power;
 mod preserve;
 mod upgrade;
 mod write;
 
-pub use changes::Changes;
 pub use hosts::address_of;
+pub use ledger::Changes;
 pub use upgrade::{UpgradeRequest, follow_upgrade};

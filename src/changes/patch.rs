@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::changes::{Changes, Streak};
+use super::ledger::{Changes, Streak};
 use super::write::{MOST_TRIES, Sent, Write};
 use crate::api::{Call, ObjectId, Target};
 use crate::case::PatchBody;
 use crate::journal::{Revert, Undo};
+use crate::object::dropped::dropped_field;
 use crate::object::managers::lost_between;
 use crate::object::revert::Edit;
 use crate::object::uid;
@@ -65,6 +66,21 @@ impl Patch<'_> {
         Ok(())
     }
 
+    /// The server also drops a field that is behind a feature gate which is off.
+    fn ensure_nothing_dropped(&self, Preview { before, after }: &Preview) -> Result<()> {
+        let mut wanted = before.clone();
+        match self.body {
+            PatchBody::Merge(patch) => json_patch::merge(&mut wanted, patch),
+            PatchBody::Json(patch) => {
+                json_patch::patch(&mut wanted, &serde_json::from_value::<json_patch::Patch>(patch.clone())?).ok();
+            }
+        }
+        match dropped_field(&Edit::between(before, &wanted).after, after) {
+            Some(field) => bail!("the server would drop {field}; it may be behind a feature gate that is off"),
+            None => Ok(()),
+        }
+    }
+
     /// The undo of a change from `before` to `after`, made after the patches of `streak`.
     fn undo(&self, streak: Option<&Streak>, before: &Value, after: &Value) -> Undo {
         let original = streak.map_or(before, |streak| &streak.original);
@@ -98,17 +114,21 @@ impl Changes {
         };
         for id in &ids {
             let patch = Patch { id, body, of_status };
-            self.patch_checked(&patch, |edit| patch.ensure_not_ignored(edit)).await?;
+            let check = |preview: &Preview, edit: &Edit| {
+                patch.ensure_not_ignored(edit)?;
+                patch.ensure_nothing_dropped(preview)
+            };
+            self.patch_checked(&patch, check).await?;
         }
         self.last_write = self.last_write.filter(|_| ids.len() == 1);
         Ok(())
     }
 
     pub(super) async fn merge(&mut self, id: &ObjectId, patch: Value) -> Result<()> {
-        self.patch_checked(&Patch { id, body: &PatchBody::Merge(patch), of_status: false }, |_| Ok(())).await
+        self.patch_checked(&Patch { id, body: &PatchBody::Merge(patch), of_status: false }, |_, _| Ok(())).await
     }
 
-    async fn patch_checked(&mut self, patch: &Patch<'_>, check: impl Fn(&Edit) -> Result<()>) -> Result<()> {
+    async fn patch_checked(&mut self, patch: &Patch<'_>, check: impl Fn(&Preview, &Edit) -> Result<()>) -> Result<()> {
         self.last_write = None;
         let mut reserved = Reserved::Nothing;
         let outcome = Box::pin(self.try_to_patch(patch, check, &mut reserved)).await;
@@ -120,7 +140,7 @@ impl Changes {
     async fn try_to_patch(
         &mut self,
         patch: &Patch<'_>,
-        check: impl Fn(&Edit) -> Result<()>,
+        check: impl Fn(&Preview, &Edit) -> Result<()>,
         reserved: &mut Reserved,
     ) -> Result<()> {
         let mut streak = self.streak.take().filter(|streak| self.may_extend(streak, patch));
@@ -130,7 +150,7 @@ impl Changes {
             let Some(preview) = self.preview(patch, &mut streak).await? else { continue };
             let Preview { before, after } = &preview;
             let edit = Edit::between(before, after);
-            check(&edit)?;
+            check(&preview, &edit)?;
             if edit.is_empty() {
                 self.note(format!("{} is so already: nothing changes", patch.id));
                 return Ok(());

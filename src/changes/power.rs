@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::changes::Changes;
 use super::hosts::{address_of, check_control_plane};
+use super::ledger::Changes;
 use crate::access::{Bmc, PowerState, Unfinished};
 use crate::api::{ObjectId, Target};
 use crate::case::Via;

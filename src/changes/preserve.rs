@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::changes::Changes;
+use super::ledger::Changes;
 use crate::api::Target;
 use crate::journal::{Preserve, Prune, Undo};
 use crate::object::is_terminating;

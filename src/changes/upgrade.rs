@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::changes::Changes;
+use super::ledger::Changes;
 use super::write::{MOST_TRIES, Sent, Write};
 use crate::api::{Call, ObjectId};
 use crate::cluster::Cluster;

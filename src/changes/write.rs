@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::changes::Changes;
+use super::ledger::Changes;
 use crate::api::{ApiError, Call, ObjectId};
 use crate::journal::Lock;
 use crate::object::uid;

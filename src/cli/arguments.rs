@@ -126,6 +126,9 @@ pub struct RunCommand {
     /// An earlier run to compare with
     #[arg(long, value_name = "DIR")]
     pub baseline: Option<PathBuf>,
+    /// Judge the cases against the record of this finished run, with no cluster and no waiting
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["target", "repeat", "time_scale", "release", "bug", "platform", "disconnected", "crds"])]
+    pub replay: Option<PathBuf>,
     #[command(flatten)]
     pub target: TargetArgs,
     #[command(flatten)]

@@ -4,6 +4,7 @@ mod arguments;
 mod audit;
 mod authoring;
 mod lab_commands;
+mod replay;
 mod reporting;
 mod restore;
 
@@ -49,7 +50,10 @@ fn block_on(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
 
 fn dispatch(command: Command) -> Result<Exit> {
     match command {
-        Command::Run(arguments) => block_on(lab_commands::run(*arguments)),
+        Command::Run(arguments) => match &arguments.replay {
+            Some(source) => block_on(replay::replay(&arguments, source)),
+            None => block_on(lab_commands::run(*arguments)),
+        },
         Command::Restore(arguments) => block_on(restore::restore(*arguments)),
         Command::Doctor { select, target, run } => block_on(lab_commands::doctor(&select, &target, &run)),
         Command::Sandbox { stand_ins, time_scale } => block_on(lab_commands::sandbox(&stand_ins, time_scale)),

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::access::Access;
-use crate::api::{Api, ApiError, Call, Discovery, ObjectId, Resource, Target};
+use crate::api::{Api, ApiError, Call, Discovery, ObjectId, OpenApi, Resource, Target};
 use crate::model::{Facts, OPERATORS, Objects, Scope};
 use crate::object::kinds::qualified;
 use crate::object::managers::status_writers;
@@ -27,7 +27,10 @@ pub struct Cluster {
     pub api: Api,
     pub recorder: Recorder,
     pub log: Log,
-    discovery: Discovery,
+    /// The schemas of its types.
+    pub open_api: OpenApi,
+    /// Its types.
+    pub discovery: Discovery,
     /// The error is for a user who may not read them: a case must then be blocked, not skipped.
     facts: Mutex<Result<Facts, ApiError>>,
 }
@@ -38,7 +41,8 @@ impl Cluster {
             .await
             .context("cannot use the kubeconfig's credentials")?;
         let (recorder, facts) = (Recorder::new(api.clone(), log.clone()), Mutex::new(Ok(Facts::default())));
-        let cluster = Self { access, api, recorder, log, discovery: Discovery::default(), facts };
+        let cluster =
+            Self { access, api, recorder, log, open_api: OpenApi::default(), discovery: Discovery::default(), facts };
         // A lab that is down from the start is reported at once; only a run under way waits out an outage.
         cluster.discovery.refresh(&cluster.api.briefly_patient()).await.map_err(|error| {
             let hint = if matches!(error.code(), Some(401 | 403)) {
@@ -65,7 +69,9 @@ impl Cluster {
         self.facts.lock().clone()
     }
 
+    /// Reads anew what an upgrade changes.
     pub async fn refresh_facts(&self) {
+        self.open_api.forget().await;
         // A cluster without these types may refuse to say so to a user with few permissions.
         let read = async |kind, path| match self.discovery.known(kind) {
             Ok(None) => Ok(Value::Null),
@@ -97,11 +103,6 @@ impl Cluster {
         Ok(self.discovery.known(&objects.kind)?.map(|resource| Target::new(resource, objects)))
     }
 
-    pub fn are_operators(&self, objects: &Objects) -> bool {
-        self.known_target(objects)
-            .is_ok_and(|target| target.is_some_and(|target| target.resource.kind == "ClusterOperator"))
-    }
-
     /// `None` if the cluster has no such type.
     pub async fn find_target(&self, objects: &Objects) -> Result<Option<Target>> {
         if self.known_target(objects)?.is_none() {
@@ -125,7 +126,10 @@ impl Cluster {
     pub async fn read(&self, objects: &Objects) -> Result<Vec<Value>> {
         match self.find_target(objects).await? {
             Some(target) => Ok(self.api.read(&target).await?),
-            None => Ok(Vec::new()),
+            None => match self.discovery.silent_group(&objects.kind) {
+                Some(group) => Err(anyhow!("cannot tell whether {objects} exists: the API {group} does not answer")),
+                None => Ok(Vec::new()),
+            },
         }
     }
 

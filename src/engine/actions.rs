@@ -1,33 +1,45 @@
 //! Performs a step's action.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 
 use super::give_back::patience;
+use super::outcome::fits;
 use super::session::Session;
 use super::stop::Stop;
 use super::upgrade::{Claim, Share};
+use crate::access::strictly;
 use crate::case::{Action, CaseMeta, Command, Need};
 use crate::changes::{Changes, address_of, follow_upgrade};
-use crate::judge::{Check, Verdict, matches_text};
 use crate::model::{Objects, Variables};
-use crate::parse::Place;
-use crate::timeline::Event;
+use crate::timeline::{CommandResult, Event, Reply};
 
 pub struct Actor {
     pub session: Arc<Session>,
     pub meta: CaseMeta,
     /// `None` in a case that declares no change.
     pub changes: Option<Changes>,
-    pub variables: Variables,
     /// `Some` in a case that shares the upgrade with others.
     pub share: Option<Share>,
     pub has_acted: bool,
 }
 
 impl Actor {
+    /// Refuses a case that the lab is no longer fit for.
+    pub fn ensure_fit_to_begin(&self) -> Result<(), Stop> {
+        // Only a case that shares the upgrade has been watching since before it.
+        if self.meta.needs.contains(&Need::Upgrade) && self.share.is_none() && self.session.upgrade.has_happened() {
+            return Err(Stop::blocked("this process has had its one upgrade"));
+        }
+        if self.meta.is_disruptive() { self.session.ensure_unspoiled() } else { Ok(()) }
+    }
+
+    /// Whether the cluster had this type when it was last asked.
+    pub fn has_the_type_of(&self, objects: &Objects) -> bool {
+        self.session.cluster.known_target(objects).is_ok_and(|target| target.is_some())
+    }
+
     /// Refuses what a Rust case has not declared: it was scheduled without it.
     pub fn ensure_declared(&self, action: &Action) -> Result<(), Stop> {
         if let Some(need) = Need::of(action).into_iter().find(|need| !self.meta.needs.contains(need)) {
@@ -69,14 +81,14 @@ impl Actor {
         Ok(())
     }
 
-    /// Returns the checks that are part of the action, such as a command's exit status.
-    pub async fn perform(&mut self, action: &Action, place: &Place) -> Result<Vec<Check>, Stop> {
+    /// Makes the change. It judges nothing: the reply says what came of it.
+    pub async fn perform(&mut self, action: &Action, variables: &Variables) -> Result<Reply, Stop> {
         let session = self.session.clone();
         let (cluster, settings) = (&session.cluster, &session.settings);
-        let verdict_on = |expected, problem| vec![Check::unless(problem, expected, "it did", place.to_string())];
+        let ended = |expected, problem| Reply::Ended { expected, problem };
         let changes = match (action, &mut self.changes) {
-            (Action::Run(command), _) => return self.run(command, place).await,
-            (Action::Restore, None) => return Ok(Vec::new()),
+            (Action::Run(command), _) => return self.run(command, variables).await,
+            (Action::Restore, None) => return Ok(Reply::Done),
             (_, None) => return Err(Stop::blocked("refused: the case declares no change")),
             (_, Some(changes)) => changes,
         };
@@ -111,7 +123,7 @@ impl Actor {
                     changes.request_upgrade(request, settings.pace).await?;
                     Ok(follow_upgrade(cluster, &request.image, settings.pace.deadline(*timeout), settings.pace).await?)
                 };
-                return Ok(verdict_on(
+                return Ok(ended(
                     format!("the upgrade to {} completes", request.image),
                     session.upgrade.join(upgrade).await?,
                 ));
@@ -123,7 +135,7 @@ impl Actor {
                 let problem = changes
                     .reboot(&cluster.target(&power.nodes).await?, power.via, settings.pace.deadline(power.timeout))
                     .await?;
-                return Ok(verdict_on(format!("{} comes back with a new boot ID, and is Ready", power.nodes), problem));
+                return Ok(ended(format!("{} comes back with a new boot ID, and is Ready", power.nodes), problem));
             }
             Action::PowerOff(power) => {
                 changes
@@ -132,10 +144,10 @@ impl Actor {
             }
             Action::Run(_) => {}
         }
-        Ok(Vec::new())
+        Ok(Reply::Done)
     }
 
-    async fn run(&mut self, command: &Command, place: &Place) -> Result<Vec<Check>, Stop> {
+    async fn run(&mut self, command: &Command, variables: &Variables) -> Result<Reply, Stop> {
         let cluster = self.session.cluster.clone();
         let nodes = match &command.nodes {
             None => vec![None],
@@ -147,16 +159,17 @@ impl Actor {
             return Err(Stop::blocked(format!("{missing} does not exist, so there is nowhere to run the command")));
         }
         // Not scaled: a shell is no faster with stand-ins.
-        let (timeout, mut checks): (Duration, _) = (command.timeout, Vec::new());
+        let timeout = command.timeout;
+        let mut results = Vec::new();
         for node in nodes {
             let on = node.as_ref().map_or("the lab host", |node| &node.name);
-            let script = self.variables.for_shell(&command.script);
+            let script = strictly(&variables.for_shell(&command.script));
             let output = match (&command.undo, &mut self.changes) {
                 (Some(undo), Some(changes)) => {
                     self.session.ensure_unspoiled()?;
                     self.has_acted = true;
-                    let undo = self.variables.for_shell(undo);
-                    let secrets = self.variables.secrets_in(&undo);
+                    let undo = variables.for_shell(undo);
+                    let secrets = variables.secrets_in(&undo);
                     changes.run(node.as_ref(), &script, undo, secrets, timeout).await?
                 }
                 _ => {
@@ -166,21 +179,18 @@ impl Actor {
                     host.run(node.as_ref(), &script, timeout).await?
                 }
             };
-            let text = output.text.trim();
-            let actual = format!("on {on} it exited {} and printed {text:?}", output.status);
-            let fits = output.status == command.exit.unwrap_or(0)
-                && command.output.as_ref().is_none_or(|(matcher, _)| matches_text(matcher, text));
-            match command.expected() {
-                Some(expected) => checks.push(Check::new(
-                    if fits { Verdict::Passed } else { Verdict::Failed },
-                    expected,
-                    actual,
-                    place.to_string(),
-                )),
-                None if fits => {}
-                None => return Err(Stop::blocked(format!("the command failed: {actual}"))),
+            let mut result =
+                CommandResult { on: on.to_owned(), status: output.status, output: Some(output.text.trim().into()) };
+            let is_a_mere_action = command.expected().is_none();
+            let has_failed = !fits(command, &result);
+            if is_a_mere_action && !has_failed {
+                result.output = None;
+            }
+            results.push(result);
+            if is_a_mere_action && has_failed {
+                break;
             }
         }
-        Ok(checks)
+        Ok(Reply::Ran(results))
     }
 }

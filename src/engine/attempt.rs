@@ -1,27 +1,26 @@
 //! One attempt at a case: its turn, its gate, its steps, the evidence, the undo and the recovery.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
-
+use super::actions::Actor;
 use super::case::longest_run;
 use super::context::Cx;
 use super::give_back::give_back;
-use super::health::gate;
-use super::preflight::{NOTHING_TO_JUDGE, screen, unmet};
 use super::schedule::Ticket;
 use super::session::Session;
 use super::stop::Stop;
 use super::upgrade::{Seat, Share};
-use crate::case::{CaseMeta, Need};
+use super::verdict::{after_recovery, announce, conclude_unrun, judge, prepare};
+use super::view::View;
+use crate::case::CaseMeta;
 use crate::changes::Changes;
+use crate::journal::Journal;
 use crate::judge::Verdict;
-use crate::model::{Expectation, Scope};
+use crate::sources::Live;
 use crate::surroundings::{Surroundings, Vetted, evidence};
 use crate::text::{file_name, span};
-use crate::timeline::{Event, Log};
+use crate::timeline::Event;
 
 const EVIDENCE_WITHIN: Duration = Duration::from_secs(60);
 
@@ -30,48 +29,6 @@ pub enum Admission {
     Queued(Ticket),
     /// With the other cases that share the upgrade.
     Seated(Seat),
-}
-
-/// Runs a case that is not part of a suite, as the library does.
-pub async fn run_alone(session: &Arc<Session>, meta: &CaseMeta, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) {
-    let upgraded = meta.needs.contains(&Need::Upgrade) && session.upgrade.has_happened();
-    match screen(session, meta, None).and(if upgraded {
-        Err(Stop::blocked("this process has had its one upgrade"))
-    } else {
-        Ok(())
-    }) {
-        Ok(()) => {
-            session.interrupt.run_until_cancelled(session.secrets.read_at_the_start(&meta.named().collect())).await;
-            Box::pin(attempt(
-                session,
-                meta,
-                Admission::Queued(session.enqueue(meta)),
-                within_limit(session, meta, body),
-            ))
-            .await
-        }
-        Err(stop) => conclude_unrun(&session.cluster.log, &meta.id, &stop),
-    }
-}
-
-/// `body`, held to the limit that its case declares.
-pub fn within_limit(
-    session: &Session,
-    meta: &CaseMeta,
-    body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>,
-) -> impl AsyncFnOnce(&mut Cx) -> Result<(), Stop> {
-    let limit = session.settings.pace.deadline(meta.limit);
-    async move |cx: &mut Cx| {
-        tokio::time::timeout(limit, Box::pin(body(cx)))
-            .await
-            .unwrap_or_else(|_| Err(Stop::blocked(format!("the case ran past its limit of {}", span(limit)))))
-    }
-}
-
-fn announce(log: &Log, case: &str, stop: Option<&Stop>) {
-    let Stop { verdict, message, checks } =
-        stop.cloned().unwrap_or(Stop { verdict: Verdict::Passed, message: String::new(), checks: Vec::new() });
-    log.emit(Event::Judged { case: case.to_owned(), verdict, message, checks });
 }
 
 /// A line on the console cannot be taken back, so the Secrets that a message may quote are read first.
@@ -86,50 +43,43 @@ async fn announce_without_secrets(
         let named = meta.named().collect();
         vetted = session.interrupt.run_until_cancelled(session.secrets.read_again(&named)).await.flatten();
     }
-    announce(&session.cluster.log, &meta.id, stop);
+    announce(&session.cluster.log, &meta.id, stop, &session.excuses);
     vetted
 }
 
+/// Runs `body` as a case, and gives the lab back. `journal` is there if the run holds the lab.
 pub async fn attempt(
     session: &Arc<Session>,
+    journal: Option<&Arc<Journal>>,
     meta: &CaseMeta,
-    admission: Admission,
+    mut admission: Admission,
     body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>,
 ) {
     let log = &session.cluster.log;
-    let (mut ticket, seat) = match admission {
-        Admission::Queued(ticket) => (Some(ticket), None),
-        Admission::Seated(seat) => (None, Some(seat)),
-    };
-    let admitted = session.unless_interrupted(async {
-        if let Some(ticket) = &mut ticket {
+    let admitted = async {
+        if let Admission::Queued(ticket) = &mut admission {
             ticket.turn().await;
         }
         ensure_time_is_left(session, meta)
-    });
-    let journal = match admitted.await {
-        // Not under the interrupt: it may be restoring after a dead run, and heeds a signal itself.
-        Ok(()) if meta.is_disruptive() => {
-            session.hold_lab(session.settings.lock_wait).await.map(Some).map_err(Stop::from)
-        }
-        admitted => admitted.map(|()| None),
     };
-    let journal = match journal {
-        Ok(journal) => journal,
-        Err(stop) => return conclude_unrun(log, &meta.id, &stop),
+    if let Err(stop) = session.interrupt.run_until_cancelled(admitted).await.unwrap_or(Err(Stop::interrupted())) {
+        return conclude_unrun(log, &meta.id, &stop);
+    }
+    let (_ticket, share) = match admission {
+        Admission::Queued(ticket) => (Some(ticket), None),
+        Admission::Seated(seat) => (None, Some(Share::new(seat))),
     };
     session.look_around(&[meta]).await;
     log.emit(Event::CaseStarted { case: meta.id.clone() });
-    let mut cx =
-        Cx::new(session, meta, journal.clone().map(|journal| Changes::new(journal, session.settings.allow.clone())));
-    cx.actor.share = seat.map(Share::new);
-    let recovered = Box::pin(judge_and_give_back(&mut cx, body)).await;
+    let journal = journal.filter(|_| meta.is_disruptive());
+    let changes = journal.map(|journal| Changes::new(journal.clone(), session.settings.allow.clone()));
+    let actor = Actor { session: session.clone(), meta: meta.clone(), changes, share, has_acted: false };
+    let view = View::new(Live::new(&session.cluster, Some(&meta.id)));
+    let mut cx = Cx::new(meta, session.settings.pace, log, view, Some(actor));
+    let recovered = Box::pin(judge_and_give_back(session, &mut cx, body)).await;
     log.emit(Event::CaseEnded { case: meta.id.clone(), recovered });
-    if journal.is_some() {
-        if cx.actor.has_acted {
-            session.note_action().await;
-        }
-        session.let_go().await;
+    if cx.actor.as_ref().is_some_and(|actor| actor.has_acted) {
+        session.note_action().await;
     }
 }
 
@@ -146,93 +96,37 @@ fn ensure_time_is_left(session: &Session, meta: &CaseMeta) -> Result<(), Stop> {
 }
 
 /// Returns whether the lab was seen to recover.
-async fn judge_and_give_back(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> bool {
-    let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
-    if let Err(stop) = session.unless_interrupted(Box::pin(prepare(cx))).await {
-        announce_without_secrets(&session, &meta, Some(&stop)).await;
+async fn judge_and_give_back(
+    session: &Session,
+    cx: &mut Cx,
+    body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>,
+) -> bool {
+    let meta = cx.meta.clone();
+    if let Err(stop) = prepare(cx, &session.excuses, &session.interrupt).await {
+        announce_without_secrets(session, &meta, Some(&stop)).await;
         return false;
     }
-    let stop = judge(cx, body).await;
-    let vetted = announce_without_secrets(&session, &meta, stop.as_ref()).await;
+    let stop = judge(cx, &session.interrupt, body).await;
+    let vetted = announce_without_secrets(session, &meta, stop.as_ref()).await;
     if stop.as_ref().is_some_and(|stop| stop.verdict == Verdict::Failed) {
-        session.interrupt.run_until_cancelled(Box::pin(gather_evidence(&session, &meta, vetted))).await;
+        session.interrupt.run_until_cancelled(Box::pin(gather_evidence(session, &meta, vetted))).await;
     }
-    let (recovered, owner) = (cx.recovery_checks(), cx.owner());
-    if !cx.actor.has_acted && recovered.is_empty() {
+    let recovered = cx.recovery_checks();
+    if recovered.is_empty() && !cx.actor.as_ref().is_some_and(|actor| actor.has_acted) {
         return false;
     }
+    let owner = cx.owner();
     let context = cx.begin_step("Give the lab back", None);
-    cx.view.known_issue_patience = None;
-    let outcome = give_back(&session, &mut cx.view, cx.actor.changes.as_mut(), &owner, recovered).await;
+    let changes = cx.actor.as_mut().and_then(|actor| actor.changes.as_mut());
+    let outcome = give_back(session, &mut cx.view, changes, &owner, recovered).await;
     let was_awaited = outcome.is_some();
-    let (mut checks, unreachable) =
-        outcome.unwrap_or(Ok(Vec::new())).map_or_else(|stop| (Vec::new(), Err(stop)), |checks| (checks, Ok(())));
-    checks
-        .iter_mut()
-        .filter(|check| check.place.starts_with("(built in)"))
-        .for_each(|check| check.place = meta.place.to_string());
-    let Err(trouble) = cx.end_step(&context, checks).and(unreachable) else { return was_awaited };
-    // After a blocked step, trouble in the recovery says nothing about the product.
-    if stop.as_ref().is_none_or(|stop| stop.verdict == Verdict::Failed) {
-        announce_without_secrets(&session, &meta, Some(&stop.map_or(trouble.clone(), |stop| stop.and(trouble)))).await;
+    let Err(changed) = after_recovery(cx, &context, stop, outcome.unwrap_or(Ok(Vec::new()))) else {
+        return was_awaited;
+    };
+    if changed.is_some() {
+        announce_without_secrets(session, &meta, changed.as_ref()).await;
     }
     false
-}
-
-/// Everything before the first step.
-async fn prepare(cx: &mut Cx) -> Result<(), Stop> {
-    let (session, meta) = (cx.actor.session.clone(), cx.actor.meta.clone());
-    if meta.is_disruptive() {
-        session.ensure_unspoiled()?;
-    }
-    if let Some(reason) = unmet(&session.cluster, &meta.requires).await? {
-        return Err(Stop::skipped(reason));
-    }
-    gate(&mut cx.view, &meta, session.settings.pace).await?;
-    for objects in meta
-        .watches
-        .iter()
-        .filter(|objects| !matches!(&objects.scope, Scope::Namespace(namespace) if namespace.contains("${")))
-    {
-        // A type may come with a later step, or be named only under a `when`. The step that needs it reports the error.
-        if session.cluster.known_target(objects)?.is_some() {
-            cx.view.watch(objects).await.ok();
-        }
-    }
-    let issues: Vec<_> = session.settings.known_issues.iter().filter(|issue| issue.is_for_case(&meta.id)).collect();
-    cx.view.known_issue_patience = issues.iter().map(|issue| issue.longest().unwrap_or_default()).max();
-    let (throughout, recovered) = (cx.applicable(&meta.throughout).await?, cx.applicable(&meta.recovered).await?);
-    cx.view.catch_up(throughout.iter().flat_map(Expectation::watched), None).await?;
-    cx.view.open_throughout(throughout).await?;
-    cx.recovered = recovered;
-    cx.brief_the_journal();
-    Ok(())
-}
-
-/// Runs the body. `None` is a pass.
-async fn judge(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> Option<Stop> {
-    let session = cx.actor.session.clone();
-    let panicked = |panic: Box<dyn std::any::Any + Send>| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Stop::failed(format!("the case panicked: {}", message.unwrap_or_default())))
-    };
-    let whole = async {
-        cx.actor.preserve().await?;
-        AssertUnwindSafe(body(cx)).catch_unwind().await.unwrap_or_else(panicked)
-    };
-    let returned = session.unless_interrupted(whole).await;
-    let mut stop = cx.stopped.take().into_iter().chain(returned.err()).reduce(Stop::and);
-    let checks = match session.unless_interrupted(cx.view.close_throughout(stop.is_none()).map(Ok)).await {
-        Ok(checks) => checks,
-        Err(interrupted) => return stop.or(Some(interrupted)),
-    };
-    if !checks.is_empty() {
-        // With no step taken, the window had no length.
-        cx.judged += checks.iter().filter(|check| check.verdict == Verdict::Passed && cx.steps_taken > 0).count();
-        cx.begin_step("Throughout the case", None);
-        stop = stop.into_iter().chain(cx.end_step("throughout the case", checks).err()).reduce(Stop::and);
-    }
-    stop.or_else(|| (cx.judged == 0).then(|| Stop::skipped(NOTHING_TO_JUDGE)))
 }
 
 async fn gather_evidence(session: &Session, meta: &CaseMeta, vetted: Option<(Surroundings, Vetted)>) {
@@ -254,11 +148,4 @@ async fn gather_evidence(session: &Session, meta: &CaseMeta, vetted: Option<(Sur
         outcome.unwrap_or_else(|elapsed| Err(elapsed.into())).err().map(|error| format!(", incomplete: {error:#}"));
     let shown = folder.strip_prefix(&session.settings.artifacts).unwrap_or(&folder);
     cluster.log.note(Some(&meta.id), format!("evidence is in {}{}", shown.display(), shortfall.unwrap_or_default()));
-}
-
-/// Records the verdict of a case that never began.
-pub fn conclude_unrun(log: &Log, case: &str, stop: &Stop) {
-    log.emit(Event::CaseStarted { case: case.to_owned() });
-    announce(log, case, Some(stop));
-    log.emit(Event::CaseEnded { case: case.to_owned(), recovered: false });
 }

@@ -7,9 +7,11 @@ use futures::future::LocalBoxFuture;
 use super::context::Cx;
 use super::health::{GATE_WAIT, HEALTHY_FOR};
 use super::stop::Stop;
+use super::verdict::AFTERMATH;
 use crate::case::{CaseMeta, Meta, TableCase, TableStep};
 use crate::model::Pace;
 use crate::parse::InputError;
+use crate::text::span;
 
 pub type Script = for<'a> fn(&'a mut Cx) -> LocalBoxFuture<'a, Result<(), Stop>>;
 
@@ -30,6 +32,14 @@ impl Case {
         Ok(Self { meta: meta.build()?, body: Body::Script(script) })
     }
 
+    /// Takes its steps.
+    pub(super) async fn play(&self, cx: &mut Cx) -> Result<(), Stop> {
+        match &self.body {
+            Body::Table(steps) => cx.take_steps(steps).await,
+            Body::Script(script) => within_limit(cx, async |cx: &mut Cx| script(cx).await).await,
+        }
+    }
+
     /// The steps, where they are known before the case runs.
     pub fn steps(&self) -> Option<&[TableStep]> {
         match &self.body {
@@ -45,6 +55,16 @@ impl From<TableCase> for Case {
     }
 }
 
+/// Runs `body`, held to the limit that its case declares.
+pub async fn within_limit(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> Result<(), Stop> {
+    let limit = cx.pace.deadline(cx.meta.limit);
+    tokio::time::timeout(limit, Box::pin(body(cx))).await.unwrap_or_else(|_| {
+        let stop = Stop::blocked(format!("the case ran past its limit of {}", span(limit)));
+        cx.view.halted(&stop);
+        Err(stop)
+    })
+}
+
 /// The longest that a case can take on a reachable lab, with its gate and its recovery.
 pub fn longest_run(meta: &CaseMeta, pace: Pace) -> Duration {
     let gate = if meta.disturbed().is_empty() { Duration::ZERO } else { GATE_WAIT };
@@ -53,5 +73,6 @@ pub fn longest_run(meta: &CaseMeta, pace: Pace) -> Duration {
     } else {
         Duration::ZERO
     };
-    pace.deadline(gate + meta.limit + recovery)
+    let aftermath = if meta.throughout.is_empty() { Duration::ZERO } else { AFTERMATH };
+    pace.deadline(gate + meta.limit + aftermath + recovery)
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::case::Case;
 use super::preflight::{screen, unmet};
 use super::session::Session;
+use super::view::View;
 use crate::case::{Action, Need};
 use crate::changes::address_of;
 use crate::cluster::Cluster;
@@ -32,7 +33,7 @@ fn well(detail: impl Into<String>) -> Result<Vec<Finding>> {
 pub async fn examine(session: &Session, cases: &[Case]) -> Vec<Diagnosis> {
     let (cluster, mut runnable) = (&*session.cluster, Vec::new());
     for case in cases.iter().filter(|case| screen(session, &case.meta, case.steps()).is_ok()) {
-        if !matches!(unmet(cluster, &case.meta.requires).await, Ok(Some(_))) {
+        if !matches!(unmet(&mut View::of(&session.cluster), &case.meta.requires).await, Ok(Some(_))) {
             runnable.push(case);
         }
     }

@@ -1,6 +1,6 @@
 //! The gate before a case, and the recovery after it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::stop::Stop;
 use super::view::View;
@@ -28,13 +28,15 @@ async fn await_all(
     limit: Duration,
     hold: Duration,
 ) -> Result<Vec<Check>, Stop> {
-    let start = Instant::now();
+    let mut waited = Duration::ZERO;
     loop {
-        let within = limit.saturating_sub(start.elapsed()).max(Duration::from_millis(1));
+        let within = limit.saturating_sub(waited).max(Duration::from_millis(1));
         let settles = |check: &Expectation| Expectation {
             mode: Mode::Reach { states: check.states().to_vec(), must_enter: false, within, hold },
             ..check.clone()
         };
+        view.catch_up(&[]).await?;
+        let start = view.now();
         let mut results = view.judge_now(checks.iter().map(settles).collect()).await?;
         let has_passed = |results: &[Check]| results.iter().all(|result| result.verdict == Verdict::Passed);
         if has_passed(&results) && checks.len() > 1 {
@@ -42,7 +44,8 @@ async fn await_all(
             results = view.judge_now(checks.to_vec()).await?;
         }
         // A blind span is no reason to give up here: a new window can be opened.
-        if has_passed(&results) || start.elapsed() >= limit {
+        waited += view.now() - start;
+        if has_passed(&results) || waited >= limit || view.now() == start {
             return Ok(results);
         }
     }
@@ -52,13 +55,18 @@ async fn await_all(
 pub async fn gate(view: &mut View, meta: &CaseMeta, pace: Pace) -> Result<(), Stop> {
     let mut checks: Vec<_> = meta.disturbed().iter().map(|operator| healthy(operator)).collect();
     // A host carries any operator's pods, so a host case that judges them all needs them all to be well.
-    if meta.needs.contains(&Need::Hosts) && meta.watches.iter().any(|objects| view.names_every_operator(objects)) {
+    if meta.needs.contains(&Need::Hosts) && meta.watches.iter().any(|objects| objects.are_all_operators()) {
         checks.push(built_in("{object: co, is: {Available: True, Degraded: False}}")?);
     }
     if meta.needs.contains(&Need::Upgrade) {
         checks.push(built_in("{object: clusterversion/version, is: {Failing: False, Progressing: False}}")?);
     }
-    checks.iter_mut().for_each(|check| check.source.place = meta.place.clone());
+    if checks.is_empty() {
+        return Ok(());
+    }
+    for check in &mut checks {
+        check.source.place = meta.place.clone();
+    }
     let results = await_all(view, &checks, pace.deadline(GATE_WAIT), Duration::ZERO).await?;
     Stop::unless_all_pass("the lab was not healthy before the case", &results)
         .map_err(|stop| Stop::blocked(stop.message))
@@ -72,6 +80,7 @@ pub async fn recover(
     limit: Duration,
     pace: Pace,
 ) -> Result<Vec<Check>, Stop> {
+    let limit = view.begin_recovery(limit).await?;
     await_all(view, &recovery_checks(disturbs, recovered), limit, pace.length(HEALTHY_FOR)).await
 }
 
@@ -81,7 +90,8 @@ pub async fn recovered_now(
     disturbs: &[String],
     recovered: Vec<Expectation>,
 ) -> Result<Vec<Check>, Stop> {
-    Ok(view.judge_now(recovery_checks(disturbs, recovered)).await?)
+    view.begin_recovery(Duration::ZERO).await?;
+    view.judge_now(recovery_checks(disturbs, recovered)).await
 }
 
 fn recovery_checks(disturbs: &[String], recovered: Vec<Expectation>) -> Vec<Expectation> {

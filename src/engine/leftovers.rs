@@ -96,14 +96,14 @@ async fn undo_pending(session: &Session, journal: &Arc<Journal>, pending: Vec<Jo
     let what: Vec<_> = pending.iter().rev().map(|entry| entry.undo.describe()).collect();
     log.note(None, format!("restoring what an earlier run of {} left behind: {}", owner.case, what.join("; ")));
     let mut changes = Changes::inherited(journal.clone(), pending);
-    give_back(session, &mut View::new(&session.cluster), Some(&mut changes), &owner, checks_of(&owner)).await;
+    give_back(session, &mut View::of(&session.cluster), Some(&mut changes), &owner, checks_of(&owner)).await;
 }
 
 async fn check_recovery(session: &Session, journal: &Journal, entry: &JournalEntry, recheck: Recheck) {
     let Owner { case, disturbs, recover_within_seconds, .. } = &entry.owner;
     let log = &session.cluster.log;
     let pace = session.settings.pace;
-    let mut view = View::new(&session.cluster);
+    let mut view = View::of(&session.cluster);
     let mut outcome = recovered_now(&mut view, disturbs, checks_of(&entry.owner)).await;
     if recheck == Recheck::Thoroughly {
         // A run that was killed has left some of its time.

@@ -1,40 +1,41 @@
 //! Whether a case, step or expectation is for this cluster and this run.
 
-use std::sync::Arc;
-
 use super::session::Session;
 use super::stop::Stop;
+use super::view::View;
 use crate::api::Target;
 use crate::case::{Action, CaseMeta, Need, TableStep};
 use crate::cluster::Cluster;
-use crate::judge::{Judge, Snapshot, Verdict};
 use crate::model::{Facts, Objects, Requires};
 use crate::object::kinds::is_irreplaceable;
 
 /// What the cluster's facts rule out. Where they cannot be read, nothing may be skipped on their account.
-fn unmet_by_facts(cluster: &Cluster, requires: &Requires) -> Result<Option<String>, Stop> {
-    match cluster.facts() {
+fn unmet_by(facts: Result<Facts, String>, requires: &Requires) -> Result<Option<String>, Stop> {
+    match facts {
         Ok(facts) => Ok(requires.unmet(&facts)),
         Err(_) if requires.unmet(&Facts::default()).is_none() => Ok(None),
         Err(error) => Err(Stop::blocked(format!("cannot tell which release or platform this is: {error}"))),
     }
 }
 
+fn unmet_by_facts(cluster: &Cluster, requires: &Requires) -> Result<Option<String>, Stop> {
+    unmet_by(cluster.facts().map_err(|error| error.to_string()), requires)
+}
+
 /// The first requirement that is unmet.
-pub async fn unmet(cluster: &Cluster, requires: &Requires) -> Result<Option<String>, Stop> {
-    if let Some(reason) = unmet_by_facts(cluster, requires)? {
+pub async fn unmet(view: &mut View, requires: &Requires) -> Result<Option<String>, Stop> {
+    if requires.needs_facts()
+        && let Some(reason) = unmet_by(view.facts().await.map_err(|stop| stop.message), requires)?
+    {
         return Ok(Some(reason));
     }
     for objects in &requires.exists {
-        if cluster.read(objects).await?.is_empty() {
+        if view.find(objects).await?.is_empty() {
             return Ok(Some(format!("needs {objects}, which does not exist")));
         }
     }
     for check in &requires.state {
-        let (mut judge, now) =
-            (Judge::new(check.clone(), &[Snapshot::default()], cluster.log.now(), None), cluster.log.now());
-        judge.read(&cluster.read(&check.objects).await?.into_iter().map(Arc::new).collect::<Vec<_>>(), now);
-        if judge.outcome().is_none_or(|(_, outcome)| outcome.verdict != Verdict::Passed) {
+        if !view.holds(check).await? {
             return Ok(Some(format!("needs that {check}")));
         }
     }

@@ -71,15 +71,14 @@ async fn force_entry(session: &Session, journal: &Journal, name: &str) -> Result
 }
 
 /// A read-only run needs no lock, but a dead run's changes would pass for the product's faults.
-pub(super) async fn restore_for_reader(session: &Session) -> Result<()> {
+pub(super) async fn restore_for_reader(session: &Arc<Session>) -> Result<()> {
     let is_pending =
         |listed: &Listed| listed.as_ref().map_or_else(|unusable| !unusable.is_foreign, |entry| entry.is_pending());
     match Journal::list(&session.cluster).await {
         Err(error) if error.downcast_ref().and_then(ApiError::code) == Some(403) => {}
         listed => {
             if listed?.iter().any(is_pending) {
-                session.hold_lab(Duration::ZERO).await?;
-                session.let_go().await;
+                session.hold_lab(Duration::ZERO).await?.let_go().await;
             }
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::comparison::Comparison;
@@ -17,11 +18,10 @@ use super::upgrade::SharedUpgrade;
 use crate::case::{CaseMeta, Need};
 use crate::changes::UpgradeRequest;
 use crate::cluster::Cluster;
-use crate::journal::Journal;
-use crate::judge::{KnownIssue, Status, Tick};
+use crate::journal::{Journal, Listed, Lock, LockError};
+use crate::judge::{KnownIssue, Sighting, Status, Tick, Verdict, in_force};
 use crate::model::{OPERATORS, Objects, Pace};
 use crate::timeline::Event;
-use crate::watch::Sighting;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -34,15 +34,49 @@ pub struct Settings {
     pub deadline: Option<Tick>,
     pub artifacts: PathBuf,
     pub known_issues: Vec<KnownIssue>,
+    /// The day by which they expire.
+    pub today: jiff::civil::Date,
     /// What the cases name. The Secrets around it are read before anything is recorded.
     pub named: HashSet<Objects>,
 }
 
 #[derive(Default)]
-struct Hold {
-    journal: Option<Arc<Journal>>,
-    users: usize,
+struct Holders {
+    count: usize,
     comparison: Comparison,
+}
+
+/// A share in the lab's lock. One that is dropped lets go in the background.
+pub struct Hold {
+    /// `None` once it has let go.
+    session: Option<Arc<Session>>,
+    journal: Arc<Journal>,
+}
+
+impl Hold {
+    /// Where the undos go.
+    pub fn journal(&self) -> &Arc<Journal> {
+        &self.journal
+    }
+
+    /// The last to let go compares the surroundings, and gives up the lock.
+    pub async fn let_go(mut self) {
+        if let Some(letting_go) = self.begin_to_let_go() {
+            letting_go.await.ok();
+        }
+    }
+
+    /// On the run's own runtime, which outlives a test's.
+    fn begin_to_let_go(&mut self) -> Option<JoinHandle<()>> {
+        let session = self.session.take()?;
+        Some(session.cluster.api.runtime().clone().spawn(async move { session.let_go().await }))
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.begin_to_let_go();
+    }
 }
 
 pub struct Session {
@@ -53,31 +87,39 @@ pub struct Session {
     pub(super) upgrade: SharedUpgrade,
     pub(super) secrets: Secrets,
     scheduler: Arc<Scheduler>,
-    hold: tokio::sync::Mutex<Hold>,
+    pub(super) excuses: Vec<(usize, KnownIssue)>,
+    holders: tokio::sync::Mutex<Holders>,
+    /// There while the lab is held.
+    journal: parking_lot::Mutex<Option<Arc<Journal>>>,
     /// The case that the lab has not recovered from.
     spoiled_by: parking_lot::Mutex<Option<String>>,
     _monitoring: DropGuard,
+    _proving: DropGuard,
 }
 
 impl Session {
     pub async fn start(cluster: Arc<Cluster>, settings: Settings, interrupt: CancellationToken) -> Arc<Self> {
+        let _proving = cluster.recorder.prove_the_link();
         let secrets = Secrets::new(&cluster);
         secrets.read_at_the_start(&settings.named).await;
         let monitoring = CancellationToken::new();
         if let Err(error) = record_operators(&cluster, secrets.unwell.clone(), monitoring.clone()).await {
             cluster.log.emit(Event::Blind { resource: OPERATORS.into(), from: 0.0, why: format!("{error:#}") });
         }
-        let (scheduler, _monitoring) = (Scheduler::new(settings.jobs), monitoring.drop_guard());
+        let release = cluster.facts().ok().and_then(|facts| facts.release);
         Arc::new(Self {
+            excuses: in_force(&settings.known_issues, settings.today, release.as_deref()),
+            scheduler: Scheduler::new(settings.jobs),
             cluster,
             settings,
             interrupt,
             upgrade: SharedUpgrade::default(),
             secrets,
-            scheduler,
-            hold: tokio::sync::Mutex::default(),
+            holders: tokio::sync::Mutex::default(),
+            journal: parking_lot::Mutex::default(),
             spoiled_by: parking_lot::Mutex::default(),
-            _monitoring,
+            _monitoring: monitoring.drop_guard(),
+            _proving,
         })
     }
 
@@ -85,11 +127,12 @@ impl Session {
         self.scheduler.enqueue(Footprint::new(meta, |objects| self.cluster.known_target(objects).ok().flatten()))
     }
 
-    /// Takes the lock unless this process has it, and undoes what a dead run has left. Pair it with [`Self::let_go`].
-    pub(super) async fn hold_lab(&self, lock_wait: Duration) -> Result<Arc<Journal>> {
-        let mut hold = self.hold.lock().await;
-        let journal = match &hold.journal {
-            Some(journal) => journal.clone(),
+    /// Takes the lock unless this process has it, and undoes what a dead run has left.
+    pub(super) async fn hold_lab(self: &Arc<Self>, lock_wait: Duration) -> Result<Hold> {
+        let mut holders = self.holders.lock().await;
+        let held = self.journal.lock().clone();
+        let journal = match held {
+            Some(journal) => journal,
             None => {
                 let journal = self.open_journal(lock_wait).await?;
                 let restored = async {
@@ -100,11 +143,11 @@ impl Session {
                     journal.close().await;
                     return Err(error);
                 }
-                hold.journal.insert(journal).clone()
+                self.journal.lock().insert(journal).clone()
             }
         };
-        hold.users += 1;
-        Ok(journal)
+        holders.count += 1;
+        Ok(Hold { session: Some(self.clone()), journal })
     }
 
     /// Takes the lock, and does nothing else. Pair it with [`Journal::close`].
@@ -117,29 +160,52 @@ impl Session {
 
     /// Notes how the surroundings of `cases` are, before any of them has changed something.
     pub(super) async fn look_around(&self, cases: &[&CaseMeta]) {
-        let mut hold = self.hold.lock().await;
-        self.interrupt.run_until_cancelled(hold.comparison.cover(&self.cluster, cases)).await;
+        let mut holders = self.holders.lock().await;
+        self.interrupt.run_until_cancelled(holders.comparison.cover(&self.cluster, cases)).await;
     }
 
     /// Notes that a case has changed something, so that there is something to compare.
     pub(super) async fn note_action(&self) {
-        self.hold.lock().await.comparison.is_needed = true;
+        self.holders.lock().await.comparison.is_needed = true;
     }
 
     /// Puts on the record how those surroundings differ now.
     pub(super) async fn compare(&self) {
-        let comparison = std::mem::take(&mut self.hold.lock().await.comparison);
+        let comparison = std::mem::take(&mut self.holders.lock().await.comparison);
         comparison.conclude(&self.cluster, self.settings.pace, &self.interrupt).await;
     }
 
-    /// The last to let go compares the surroundings, and gives up the lock.
-    pub(super) async fn let_go(&self) {
-        let mut hold = self.hold.lock().await;
-        hold.users = hold.users.saturating_sub(1);
-        let is_last = hold.users == 0;
-        if let Some(journal) = hold.journal.take_if(|_| is_last) {
-            std::mem::take(&mut hold.comparison).conclude(&self.cluster, self.settings.pace, &self.interrupt).await;
+    async fn let_go(&self) {
+        let mut holders = self.holders.lock().await;
+        holders.count = holders.count.saturating_sub(1);
+        let journal = self.journal.lock().take_if(|_| holders.count == 0);
+        if let Some(journal) = journal {
+            let comparison = std::mem::take(&mut holders.comparison);
+            comparison.conclude(&self.cluster, self.settings.pace, &self.interrupt).await;
             journal.close().await;
+        }
+    }
+
+    /// Why `verdict` may be another run's doing, if it may.
+    pub(super) async fn rival(&self, verdict: Verdict) -> Option<String> {
+        let journal = self.journal.lock().clone();
+        match (journal, verdict) {
+            (Some(journal), Verdict::Passed | Verdict::Failed) => match journal.lock.permits_undo().await {
+                Err(LockError::Lost(rival)) => {
+                    Some(format!("this run has lost the lab's lock to {rival}, who may have changed what the case saw"))
+                }
+                _ => None,
+            },
+            // A run that only reads takes no lock. What it saw to hold, it saw.
+            (None, Verdict::Failed) => {
+                let is_pending = |listed: &Listed| listed.as_ref().is_ok_and(|entry| entry.is_pending());
+                let has_changes = match Journal::list(&self.cluster).await {
+                    Ok(entries) => entries.iter().any(is_pending),
+                    Err(_) => Lock::holder(&self.cluster.api.impatient()).await.is_ok_and(|holder| holder.is_some()),
+                };
+                has_changes.then(|| "another run has changes on the lab, which may be the cause of this:".into())
+            }
+            _ => None,
         }
     }
 
@@ -153,11 +219,6 @@ impl Session {
         self.spoiled_by.lock().as_ref().map_or(Ok(()), |case| {
             Err(Stop::blocked(format!("the lab has not recovered from {case}, so nothing more is disturbed")))
         })
-    }
-
-    /// Runs `work` unless a signal comes first.
-    pub(super) async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
-        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Stop::blocked("interrupted by a signal")))
     }
 }
 

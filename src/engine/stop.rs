@@ -24,6 +24,10 @@ impl Stop {
         Self { verdict: Verdict::Skipped, ..Self::blocked(why) }
     }
 
+    pub(crate) fn interrupted() -> Self {
+        Self::blocked("interrupted by a signal")
+    }
+
     pub(crate) fn failed(why: impl Into<String>) -> Self {
         Self { verdict: Verdict::Failed, ..Self::blocked(why) }
     }

@@ -1,266 +1,373 @@
-//! A case's place in the record, and the loop that feeds the record to a window.
+//! Joins a case's state machine to its source: it fetches what the machine wants, and does no more than that.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::pin::pin;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use futures::future::try_join_all;
+use serde_json::Value;
 
-use crate::api::Target;
+use super::stop::Stop;
 use crate::cluster::Cluster;
-use crate::judge::{Check, Judge, SourceId, Tick, Window};
-use crate::model::{Expectation, Mode, Objects};
-use crate::text::suggestion;
-use crate::watch::{Feed, Sighting, Watch};
+use crate::judge::{Check, Judge, Moment, Outset, Prepared, Steps, Tick, Verdict, Want, WatchId};
+use crate::model::{Declared, Expectation, Facts, Mode, Objects, Scope};
+use crate::sources::{Answer, Halt, Live, Request, Source, Work};
+use crate::timeline::{Reply, Topic};
 
+/// What a case sees of its lab.
 pub struct View {
-    cluster: Arc<Cluster>,
-    feed: Feed,
-    /// The time of the point up to which the feed has been applied.
-    cursor: Tick,
-    /// It sees each change as the cursor passes it.
-    throughout: Window,
-    /// Judged, but perhaps past the point where the step was decided. The flag says that it was not decided before.
-    held: VecDeque<(SourceId, Sighting, bool)>,
-    watched: HashMap<Objects, (Target, Arc<Watch>)>,
-    /// For a case with known issues: how long to follow a spell that has failed.
-    pub known_issue_patience: Option<Duration>,
+    source: Box<dyn Source>,
+    steps: Steps,
+    /// The time of the latest answer.
+    now: Tick,
+    watches: HashMap<Objects, WatchId>,
+    /// By the type as it is written, and the path.
+    fields: HashMap<(String, String), Option<Declared>>,
+    /// The time up to which each selection has been vouched for.
+    vouched: HashMap<Objects, Tick>,
+    /// The namespaces that the case makes or deletes itself, so that they may well be missing.
+    pub own_namespaces: HashSet<String>,
+    /// Whether the steps are over.
+    is_recovering: bool,
+    /// Why a record says that the case was ended.
+    halt: Option<String>,
 }
 
-fn show(window: &mut Window, source: SourceId, sighting: &Sighting) {
-    match sighting {
-        Sighting::Change(change) => window.observe(source, change),
-        Sighting::Blind { from, to, why } => window.blind(source, *from, *to, why),
-    }
+fn unexpected(reply: Reply) -> Stop {
+    Stop::blocked(format!("the record holds an answer that does not fit its question: {reply:?}"))
+}
+
+fn watched_by(expectations: &[Expectation]) -> Vec<Objects> {
+    expectations.iter().flat_map(Expectation::watched).cloned().collect()
 }
 
 impl View {
-    pub fn new(cluster: &Arc<Cluster>) -> Self {
-        let (feed, cursor) = (cluster.recorder.feed(), cluster.log.now());
+    /// A view that has seen nothing yet.
+    pub fn new(source: impl Source + 'static) -> Self {
         Self {
-            cluster: cluster.clone(),
-            feed,
-            cursor,
-            throughout: Window::default(),
-            held: VecDeque::new(),
-            watched: HashMap::new(),
-            known_issue_patience: None,
+            source: Box::new(source),
+            steps: Steps::default(),
+            now: Tick::ZERO,
+            watches: HashMap::new(),
+            fields: HashMap::new(),
+            vouched: HashMap::new(),
+            own_namespaces: HashSet::new(),
+            is_recovering: false,
+            halt: None,
         }
+    }
+
+    /// A view of `cluster` that is no case's, and is not recorded.
+    pub fn of(cluster: &Arc<Cluster>) -> Self {
+        Self::new(Live::new(cluster, None))
+    }
+
+    /// The time of the latest answer.
+    pub fn now(&self) -> Tick {
+        self.now
+    }
+
+    /// Has a failed spell followed for this long, and a failed step to its end, for the sake of known issues.
+    pub fn set_patience(&mut self, patience: Option<Duration>) {
+        self.steps.known_issue_patience = patience;
+    }
+
+    /// Puts on the record that something other than the lab's answers has ended the case.
+    pub fn halted(&mut self, stop: &Stop) {
+        self.source.halted(&stop.message);
+    }
+
+    /// Why the record says that the case was ended, once it has got there.
+    pub fn halt(&self) -> Option<Stop> {
+        self.halt.clone().map(Stop::blocked)
+    }
+
+    fn accept(&mut self, answer: Result<Answer, Halt>) -> Result<Answer, Stop> {
+        let answer = answer.map_err(|Halt(why)| Stop::blocked(self.halt.insert(why).as_str()))?;
+        self.now = self.now.max(answer.at);
+        match answer.reply {
+            Reply::Trouble(why) => Err(Stop::blocked(why)),
+            _ => Ok(answer),
+        }
+    }
+
+    async fn ask(&mut self, request: Request<'_>) -> Result<Answer, Stop> {
+        let answer = self.source.ask(request, &mut |sighted| self.steps.push(sighted)).await;
+        self.accept(answer)
+    }
+
+    /// Has `work` done on the lab, or takes its reply from the record.
+    pub async fn witness(&mut self, topic: Topic, work: Work<'_>) -> Result<Reply, Stop> {
+        let answer = self.source.witness(topic, work, &mut |sighted| self.steps.observe(sighted)).await;
+        Ok(self.accept(answer)?.reply)
+    }
+
+    /// What the cluster says about itself.
+    pub async fn facts(&mut self) -> Result<Facts, Stop> {
+        match self.ask(Request::Facts).await?.reply {
+            Reply::Facts(facts) => Ok(facts),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    async fn objects(&mut self, request: Request<'_>) -> Result<Vec<Arc<Value>>, Stop> {
+        match self.ask(request).await?.reply {
+            Reply::Objects(objects) => Ok(objects),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    /// A fresh read.
+    pub async fn read(&mut self, objects: &Objects) -> Result<Vec<Arc<Value>>, Stop> {
+        self.objects(Request::Read(objects)).await
+    }
+
+    /// The same, but a type that the cluster lacks has no objects.
+    pub async fn find(&mut self, objects: &Objects) -> Result<Vec<Arc<Value>>, Stop> {
+        self.objects(Request::Find(objects)).await
     }
 
     /// Records `objects` from now on, if it does not yet.
-    pub async fn watch(&mut self, objects: &Objects) -> Result<(Target, Arc<Watch>)> {
-        if let Some(known) = self.watched.get(objects) {
-            return Ok(known.clone());
+    pub async fn watch(&mut self, objects: &Objects) -> Result<WatchId, Stop> {
+        if let Some(watch) = self.watches.get(objects) {
+            return Ok(*watch);
         }
-        let target = self.cluster.target(objects).await?;
-        let is_new = self.feed.watch(&target).is_none();
-        let watch = self.feed.include(&target).await?;
-        if is_new {
-            // No window can begin before all of its watches have.
-            self.skip_to_now();
+        let (watch, since) = match self.ask(Request::Watch(objects)).await?.reply {
+            Reply::Watching { watch, since, .. } => (watch, since),
+            other => return Err(unexpected(other)),
+        };
+        // No window can begin before all of its watches have.
+        if since >= self.steps.cursor().latest {
+            self.steps.skip_to(self.now);
         }
-        self.watched.insert(objects.clone(), (target.clone(), watch.clone()));
-        Ok((target, watch))
+        self.watches.insert(objects.clone(), watch);
+        Ok(watch)
     }
 
-    fn apply(&mut self, source: SourceId, sighting: &Sighting) {
-        show(&mut self.throughout, source, sighting);
-        self.feed.apply(source, sighting);
-    }
-
-    fn skip_to_now(&mut self) {
-        while let Some((source, sighting)) =
-            self.held.pop_front().map(|(source, sighting, _)| (source, sighting)).or_else(|| self.feed.next_arrived())
-        {
-            self.apply(source, &sighting);
-        }
-        self.cursor = self.cluster.log.now();
-    }
-
-    /// Moves the cursor to the present state of `objects`, so that nothing older can pass for an action's effect.
-    pub async fn catch_up<'a>(
+    /// What the schema of `objects` says about the fields that `expectation` looks at.
+    async fn fields(
         &mut self,
-        objects: impl IntoIterator<Item = &'a Objects>,
-        last_write: Option<u64>,
-    ) -> Result<()> {
-        let mut behind = self.by_watch(objects).await?;
-        behind.retain(|(watch, _)| !last_write.is_some_and(|version| watch.is_fresh(version)));
-        try_join_all(behind.iter().map(|(watch, targets)| watch.catch_up(&self.cluster.api, targets))).await?;
-        self.skip_to_now();
-        Ok(())
-    }
-
-    async fn by_watch<'a>(
-        &mut self,
-        objects: impl IntoIterator<Item = &'a Objects>,
-    ) -> Result<Vec<(Arc<Watch>, Vec<Target>)>> {
-        let mut groups = BTreeMap::new();
-        for objects in objects {
-            let (target, watch) = self.watch(objects).await?;
-            let (_, targets) = groups.entry(watch.id).or_insert((watch, Vec::<Target>::new()));
-            // Only whether there is more than one matters, so a repeat is looked for just there.
-            if targets.first().is_none_or(|first| first.objects != *objects) {
-                targets.push(target);
+        expectation: &Expectation,
+        objects: &Objects,
+    ) -> Result<HashMap<String, Declared>, Stop> {
+        let mut fields = HashMap::new();
+        for (_, path) in expectation.fields().into_iter().filter(|(owner, _)| *owner == objects) {
+            let key = (objects.kind.clone(), path.to_string());
+            if !self.fields.contains_key(&key) {
+                let reply = self.ask(Request::Field(objects, path)).await?.reply;
+                self.fields.insert(key.clone(), if let Reply::Declared(field) = reply { Some(field) } else { None });
             }
+            fields.extend(self.fields.get(&key).copied().flatten().map(|field| (key.1, field)));
         }
-        Ok(groups.into_values().collect())
+        Ok(fields)
     }
 
-    pub fn names_every_operator(&self, objects: &Objects) -> bool {
-        objects.name.is_none() && self.cluster.are_operators(objects)
-    }
-
-    pub fn is_watching(&self, objects: &Objects) -> bool {
-        self.cluster
-            .known_target(objects)
-            .is_ok_and(|target| target.is_some_and(|target| self.feed.watch(&target).is_some()))
-    }
-
-    /// Opens a window at the cursor.
-    pub async fn open(&mut self, expectations: Vec<Expectation>) -> Result<Window> {
-        let mut sources = Vec::new();
-        for expectation in &expectations {
-            let mut of_one = Vec::new();
+    async fn prepare(&mut self, expectations: Vec<Expectation>) -> Result<Vec<Prepared>, Stop> {
+        let mut prepared = Vec::new();
+        for expectation in expectations {
+            let mut watches = Vec::new();
             for objects in expectation.watched() {
-                of_one.push(self.watch(objects).await?.1.id);
+                watches.push((self.watch(objects).await?, self.fields(&expectation, objects).await?));
             }
-            sources.push(of_one);
+            if let Some(what) = self.source.withheld(&expectation) {
+                return Err(Stop::blocked(what));
+            }
+            prepared.push(Prepared { expectation, watches });
         }
-        let mut window = Window::new(self.known_issue_patience.is_some());
-        for (expectation, sources) in expectations.into_iter().zip(sources) {
-            let worlds: Vec<_> = sources.iter().filter_map(|source| self.feed.world(*source)).collect();
-            let snapshots: Vec<_> =
-                worlds.iter().zip(expectation.watched()).map(|(world, objects)| world.snapshot(objects)).collect();
-            let missing = expectation
-                .objects
-                .name
-                .as_deref()
-                .filter(|_| snapshots.first().is_some_and(|snapshot| snapshot.present.is_empty()));
-            let hint =
-                missing.zip(worlds.first()).map(|(name, world)| suggestion(name, world.names())).unwrap_or_default();
-            let mut judge = Judge::new(expectation, &snapshots, self.cursor, self.known_issue_patience);
-            judge.hint_if_unseen(hint);
-            window.add(judge, sources);
-        }
-        Ok(window)
+        Ok(prepared)
     }
 
-    pub async fn open_throughout(&mut self, expectations: Vec<Expectation>) -> Result<()> {
-        self.throughout = self.open(expectations).await?;
-        self.throughout.begin(self.cursor);
+    /// Whether an `is` holds on a fresh read. It needs no watch, and a mistake in it is an error.
+    pub async fn holds(&mut self, check: &Expectation) -> Result<bool, Stop> {
+        let objects = self.find(&check.objects).await?;
+        let fields = if objects.is_empty() { HashMap::new() } else { self.fields(check, &check.objects).await? };
+        if let Some(what) = self.source.withheld(check) {
+            return Err(Stop::blocked(what));
+        }
+        let outset = Outset { fields, ..Outset::default() };
+        let mut judge = Judge::new(check.clone(), &[outset], Moment::exactly(self.now), None);
+        judge.read(&objects, self.now);
+        match judge.mistake() {
+            Some(mistake) => Err(Stop::blocked(format!("{}: {mistake}", check.source.place))),
+            None => Ok(judge.has(Verdict::Passed)),
+        }
+    }
+
+    /// Moves the cursor to the present state of those of `objects` that are watched.
+    pub async fn catch_up(&mut self, objects: &[Objects]) -> Result<(), Stop> {
+        self.ask(Request::CatchUp(objects)).await?;
+        self.steps.skip_to(self.now);
         Ok(())
     }
 
+    /// Opens a step's window where the last one was decided.
+    pub async fn open(&mut self, expectations: Vec<Expectation>) -> Result<(), Stop> {
+        let prepared = self.prepare(expectations).await?;
+        self.steps.open(prepared);
+        Ok(())
+    }
+
+    /// Opens it at the present, so that nothing older can pass for the effect of `action`.
+    pub async fn open_before(
+        &mut self,
+        action: &str,
+        expectations: Vec<Expectation>,
+        last_write: Option<u64>,
+    ) -> Result<(), Stop> {
+        let objects = watched_by(&expectations);
+        let prepared = self.prepare(expectations).await?;
+        self.ask(Request::Approach { action, objects: &objects, last_write }).await?;
+        self.steps.skip_to(self.now);
+        self.steps.open(prepared);
+        Ok(())
+    }
+
+    async fn prepare_from_now(&mut self, expectations: Vec<Expectation>) -> Result<Vec<Prepared>, Stop> {
+        let objects = watched_by(&expectations);
+        let prepared = self.prepare(expectations).await?;
+        self.catch_up(&objects).await?;
+        Ok(prepared)
+    }
+
+    /// Opens the window that spans the case.
+    pub async fn open_throughout(&mut self, expectations: Vec<Expectation>) -> Result<(), Stop> {
+        let prepared = self.prepare_from_now(expectations).await?;
+        self.steps.open_throughout(prepared);
+        Ok(())
+    }
+
+    /// Whether that window has been broken.
     pub fn has_throughout_failed(&self) -> bool {
-        self.throughout.has_failed()
+        self.steps.has_throughout_failed()
     }
 
-    /// Ends the `throughout` window. Unless the case `completed`, only a violation that was seen counts.
-    pub async fn close_throughout(&mut self, completed: bool) -> Vec<Check> {
-        self.skip_to_now();
-        let mut window = std::mem::take(&mut self.throughout);
-        window.end_at(self.cursor);
-        if completed {
-            self.decide(&mut window).await;
-        } else if window.judges().any(|judge| !judge.is_passing() && judge.due().is_some_and(|due| due <= self.cursor))
-        {
-            self.confirm(&mut window).await;
+    /// Ends that window now, or at `not_before`. Without it the case has stopped, and only a violation counts.
+    pub async fn close_throughout(&mut self, not_before: Option<Tick>) -> Vec<Check> {
+        self.ask(Request::End).await.ok();
+        self.steps.skip_to(self.now);
+        self.steps.take_up_throughout();
+        let now = self.now;
+        self.steps.step.end_at(Moment::exactly(not_before.unwrap_or_default().max(now)));
+        let is_overdue = |judge: &mut Judge| !judge.is_passing() && judge.due().is_some_and(|due| due <= now);
+        if not_before.is_some() {
+            self.decide().await;
+        } else if self.steps.step.judges().any(is_overdue) {
+            self.prove(now).await;
         }
-        window.into_checks(self.cursor)
+        self.abandon()
     }
 
-    /// Feeds `window` for as long as `action` runs.
-    pub async fn during<T>(&mut self, window: &mut Window, action: impl Future<Output = T>) -> T {
-        let mut action = pin!(action);
+    /// Ends the window under way. A violation that it has seen still fails.
+    pub fn abandon(&mut self) -> Vec<Check> {
+        self.steps.close(self.now)
+    }
+
+    /// The same for the window that spans the case, or for what is left of it.
+    pub fn abandon_throughout(&mut self) -> Vec<Check> {
+        let mut checks = self.abandon();
+        self.steps.take_up_throughout();
+        checks.extend(self.abandon());
+        checks
+    }
+
+    /// Judges the open window to its end. Times count from the action's return, or else from where it was opened.
+    pub async fn judge(&mut self, has_acted: bool) -> Result<Vec<Check>, Stop> {
+        let origin = if has_acted { Moment::exactly(self.now) } else { self.steps.cursor() };
+        self.steps.step.begin(origin);
+        let is_a_read = |judge: &Judge| matches!(judge.expectation().mode, Mode::Is(_));
+        for (index, objects) in self.subjects(is_a_read) {
+            match self.find(&objects).await {
+                Ok(found) => self.with_judge(index, |judge, now| judge.read(&found, now)),
+                Err(stop) => self.steps.step.block(self.now, &stop.message),
+            }
+        }
+        self.decide().await;
+        self.halt().map_or(Ok(()), Err)?;
+        Ok(self.abandon())
+    }
+
+    /// The index and the objects of each judge that is `wanted`.
+    fn subjects(&mut self, wanted: impl Fn(&Judge) -> bool) -> Vec<(usize, Objects)> {
+        let judges = self.steps.step.judges().enumerate().filter(|(_, judge)| wanted(judge));
+        judges.map(|(index, judge)| (index, judge.expectation().objects.clone())).collect()
+    }
+
+    fn with_judge(&mut self, index: usize, tell: impl FnOnce(&mut Judge, Tick)) {
+        if let Some(judge) = self.steps.step.judges().nth(index) {
+            tell(judge, self.now);
+        }
+    }
+
+    async fn decide(&mut self) {
         loop {
-            tokio::select! {
-                biased;
-                outcome = &mut action => return outcome,
-                (source, sighting) = self.feed.next() => self.take(window, source, sighting),
+            match self.steps.advance() {
+                Want::Nothing => break,
+                Want::Proof(due) => self.prove(due).await,
+                Want::Sighting(due) => match self.source.next(due).await {
+                    Some(sighted) => self.steps.push(sighted),
+                    None => self.prove(due.unwrap_or(Tick::MAX)).await,
+                },
             }
         }
-    }
-
-    /// Judges `window` to its end. Times count from `origin`, or else from the cursor.
-    pub async fn judge(&mut self, mut window: Window, origin: Option<Tick>) -> Vec<Check> {
-        window.begin(origin.unwrap_or(self.cursor));
-        let mut unreadable = None;
-        for judge in window.judges().filter(|judge| matches!(judge.expectation().mode, Mode::Is(_))) {
-            match self.cluster.read(&judge.expectation().objects).await {
-                Ok(objects) => {
-                    judge.read(&objects.into_iter().map(Arc::new).collect::<Vec<_>>(), self.cluster.log.now())
-                }
-                Err(error) => unreadable = Some(error),
-            }
-        }
-        if let Some(error) = unreadable {
-            window.block(self.cluster.log.now(), &format!("{error:#}"));
-        }
-        self.decide(&mut window).await;
-        window.into_checks(self.cluster.log.now())
-    }
-
-    async fn decide(&mut self, window: &mut Window) {
-        let log = self.cluster.log.clone();
-        while !window.is_decided() && !self.throughout.has_failed() {
-            let due = window.due();
-            let alarm = tokio::time::sleep_until(log.instant(due.unwrap_or_default()).into());
-            tokio::select! {
-                (source, sighting) = self.feed.next() => self.take(window, source, sighting),
-                () = alarm, if due.is_some() => self.confirm(window).await,
-            }
-        }
-        self.pass_decided(window);
-        self.cursor = window.decided_at().unwrap_or(self.cursor).max(self.cursor);
-        self.feed.put_back(self.held.drain(..).map(|(source, sighting, _)| (source, sighting)).collect());
+        self.look_for_typos().await;
     }
 
     /// Silence decides nothing until the watches are proven to have been alive.
-    async fn confirm(&mut self, window: &mut Window) {
-        let (now, cluster) = (self.cluster.log.now(), self.cluster.clone());
-        let wanted = window.to_confirm(now);
-        let proof = async {
-            let groups = self.by_watch(&wanted).await?;
-            try_join_all(groups.iter().map(|(watch, targets)| watch.confirm(&cluster.api, targets))).await
-        }
-        .await;
-        while let Some((source, sighting)) = self.feed.next_arrived() {
-            self.take(window, source, sighting);
-        }
-        match proof {
-            Ok(_) => window.confirm(now, &wanted),
-            Err(error) => {
-                window.block(now, &format!("the watch was not known to be alive at the window's end: {error:#}"))
+    async fn prove(&mut self, until: Tick) {
+        let needed = self.steps.vouch_needed(until);
+        let mut unproved = needed.clone();
+        unproved.retain(|objects| self.vouched.get(objects).is_none_or(|vouched| *vouched < until));
+        let mut proof = Ok(());
+        if !unproved.is_empty() || needed.is_empty() {
+            match self.ask(Request::Vouch { objects: &unproved, until }).await {
+                Ok(answer) => self.vouched.extend(unproved.into_iter().map(|objects| (objects, answer.heard))),
+                Err(stop) => proof = Err(stop.message),
             }
         }
+        self.steps.vouched(until, &needed, proof);
     }
 
-    fn take(&mut self, window: &mut Window, source: SourceId, sighting: Sighting) {
-        let was_open = window.decided_at().is_none();
-        show(window, source, &sighting);
-        self.held.push_back((source, sighting, was_open));
-        self.pass_decided(window);
-    }
-
-    /// Moves the cursor over what certainly lies before the point where the step is decided.
-    fn pass_decided(&mut self, window: &Window) {
-        let (decided, due) = (window.decided_at(), window.undecided_until());
-        let is_before = |(_, sighting, was_open): &mut (SourceId, Sighting, bool)| match decided {
-            Some(decided) => sighting.arrived() < decided || (sighting.arrived() == decided && *was_open),
-            None => due.is_none_or(|due| sighting.arrived() < due),
-        };
-        while let Some((source, sighting, _)) = self.held.pop_front_if(is_before) {
-            self.apply(source, &sighting);
+    /// An object that was never seen may be misspelt, and so may its namespace.
+    async fn look_for_typos(&mut self) {
+        for (index, objects) in self.subjects(Judge::has_failed_unseen) {
+            if let Ok(Answer { reply: Reply::Remark(hint), .. }) = self.ask(Request::Hint(&objects)).await {
+                self.with_judge(index, |judge, _| judge.add_hint(&hint));
+            }
+        }
+        for (index, objects) in self.subjects(Judge::has_passed_on_absence) {
+            // The undo may have taken a namespace away.
+            if self.is_recovering
+                || !matches!(&objects.scope, Scope::Namespace(name) if !self.own_namespaces.contains(name))
+            {
+                continue;
+            }
+            let (verdict, why) = match self.ask(Request::Namespace(&objects)).await.map(|answer| answer.reply) {
+                Ok(Reply::Remark(name)) => {
+                    (Verdict::Failed, format!("there was nothing to look at: the namespace {name} does not exist"))
+                }
+                Ok(_) => continue,
+                Err(stop) => (Verdict::Blocked, stop.message),
+            };
+            self.with_judge(index, |judge, _| judge.overrule(verdict, why));
         }
     }
 
     /// Judges expectations that stand alone, from the present.
-    pub async fn judge_now(&mut self, expectations: Vec<Expectation>) -> Result<Vec<Check>> {
-        self.catch_up(expectations.iter().flat_map(Expectation::watched), None).await?;
-        let window = self.open(expectations).await?;
-        Ok(self.judge(window, None).await)
+    pub async fn judge_now(&mut self, expectations: Vec<Expectation>) -> Result<Vec<Check>, Stop> {
+        let prepared = self.prepare_from_now(expectations).await?;
+        self.steps.open(prepared);
+        self.judge(false).await
+    }
+
+    /// The undo is over. Returns how long the recovery may take: `limit`, or what the record says.
+    pub async fn begin_recovery(&mut self, limit: Duration) -> Result<Duration, Stop> {
+        self.is_recovering = true;
+        self.halt = None;
+        self.set_patience(None);
+        // As it will read back from the record.
+        let limit = Duration::from_micros(limit.as_micros() as u64);
+        match self.witness(Topic::Recover, Box::pin(std::future::ready(Reply::Allowed(limit)))).await? {
+            Reply::Allowed(limit) => Ok(limit),
+            other => Err(unexpected(other)),
+        }
     }
 }

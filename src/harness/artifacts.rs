@@ -59,16 +59,24 @@ pub fn write_reports(folder: &Path, results: &Results, lanes: &Lanes) -> Result<
 
 fn check_format(path: &Path, format: u32) -> Result<()> {
     ensure!(
-        format == FORMAT,
-        "{} has format {format}, and this release reads format {FORMAT}; use a newer operator-e2e",
+        (1..=FORMAT).contains(&format),
+        "{} has format {format}, and this release reads formats up to {FORMAT}; use a newer operator-e2e",
         path.display()
     );
     Ok(())
 }
 
-/// Replays a run's timeline. A last line that a kill has cut short is left out.
+/// Adds up a run's timeline.
 pub fn read_timeline(folder: &Path) -> Result<Fold> {
-    let (path, mut fold, mut line) = (folder.join(TIMELINE), Fold::default(), Vec::new());
+    let mut fold = Fold::default();
+    read_entries(folder, |entry| fold.take(&entry))?;
+    Ok(fold)
+}
+
+/// Gives each entry of a run's timeline to `take`. A last line that a kill has cut short is left out.
+pub fn read_entries(folder: &Path, mut take: impl FnMut(Entry)) -> Result<()> {
+    let path = folder.join(TIMELINE);
+    let mut line = Vec::new();
     let mut reader = BufReader::new(File::open(&path).with_context(|| format!("cannot read {}", path.display()))?);
     for number in 1.. {
         line.clear();
@@ -83,9 +91,9 @@ pub fn read_timeline(folder: &Path) -> Result<Fold> {
             Event::RunStarted(header) => check_format(&path, header.format)?,
             _ => ensure!(number > 1, "{}:1: a timeline begins with the event `run-started`", path.display()),
         }
-        fold.take(&entry);
+        take(entry);
     }
-    Ok(fold)
+    Ok(())
 }
 
 /// The results of a run, from its timeline or else from `results.json`.

@@ -36,7 +36,7 @@ pub struct RunArgs {
     upgrade_force: bool,
     /// Failures that filed bugs excuse
     #[arg(long, value_name = "FILE")]
-    known_issues: Option<PathBuf>,
+    pub known_issues: Option<PathBuf>,
     /// Count warnings as errors
     #[arg(long)]
     strict: bool,
@@ -74,6 +74,7 @@ impl Plan {
             deadline: None,
             artifacts: PathBuf::new(),
             known_issues: Vec::new(),
+            today: self.header().date(),
             named: std::collections::HashSet::new(),
         }
     }
@@ -86,6 +87,7 @@ impl Plan {
             stand_ins: self.stand_ins.is_some(),
             target_arguments: self.arguments.clone(),
             time_scale: self.pace.scale,
+            shortest_deadline_seconds: self.pace.shortest_deadline.as_secs_f64(),
             polarion: self.lab.polarion.clone(),
             ..Header::default()
         }

@@ -104,18 +104,16 @@ impl Scribe {
             Message::Entry(mut entry) => {
                 entry.event.rewrite_text(redact::tidy);
                 self.fold.take(&entry);
-                // A known issue may have matched text that the timeline will hide.
-                if let Event::Judged { case, verdict, message, .. } = &mut entry.event
-                    && let Some(attempt) = self.fold.latest_attempt(case)
-                {
-                    *verdict = attempt.verdict;
-                    message.clone_from(&attempt.message);
-                }
                 if let Some(console) = &mut self.console {
                     console.show(&entry, &self.fold);
                 }
                 if let Some(folder) = &mut self.folder {
+                    let conclusion = matches!(entry.event, Event::RunEnded)
+                        .then(|| Entry { at: entry.at, event: Event::Concluded { findings: self.fold.findings() } });
                     folder.timeline.append(*entry);
+                    if let Some(conclusion) = conclusion {
+                        folder.timeline.append(conclusion);
+                    }
                 }
             }
             Message::Report(reply) => drop(reply.send(self.report())),

@@ -1,5 +1,6 @@
 //! `timeline.jsonl`, while a run writes it.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -8,12 +9,14 @@ use anyhow::{Context, Result, bail};
 
 use super::artifacts::TIMELINE;
 use crate::redact::presentable;
-use crate::timeline::Entry;
+use crate::timeline::{Entry, Event, Packer};
 
 /// A failure to write is remembered, and stops nothing.
 pub struct TimelineFile {
     path: PathBuf,
     file: BufWriter<File>,
+    /// One for each running case.
+    packers: HashMap<String, Packer>,
     failure: Option<io::Error>,
 }
 
@@ -27,11 +30,16 @@ impl TimelineFile {
     pub fn create(folder: &Path) -> Result<Self> {
         let path = folder.join(TIMELINE);
         let file = File::create(&path).with_context(|| format!("cannot write to {}", folder.display()))?;
-        Ok(Self { path, file: BufWriter::new(file), failure: None })
+        Ok(Self { path, file: BufWriter::new(file), packers: HashMap::new(), failure: None })
     }
 
     /// Adds `entry`, without the secrets that are known now.
-    pub fn append(&mut self, entry: Entry) {
+    pub fn append(&mut self, mut entry: Entry) {
+        match &mut entry.event {
+            Event::Observed { case, what } => self.packers.entry(case.clone()).or_default().pack(what),
+            Event::CaseEnded { case, .. } => drop(self.packers.remove(case)),
+            _ => {}
+        }
         if let Err(error) = write_line(&mut self.file, entry) {
             self.failure = Some(error);
         }
@@ -59,7 +67,11 @@ impl TimelineFile {
         let rewrite = || -> io::Result<_> {
             let mut file = BufWriter::new(File::create(&partial)?);
             for line in BufReader::new(File::open(&self.path)?).lines() {
-                write_line(&mut file, serde_json::from_str(&line?)?)?;
+                let mut entry: Entry = serde_json::from_str(&line?)?;
+                if let Event::Observed { what, .. } = &mut entry.event {
+                    what.redact_objects();
+                }
+                write_line(&mut file, entry)?;
             }
             file.flush()?;
             fs::rename(&partial, &self.path).map(|()| file)

@@ -10,7 +10,7 @@ mod unwind;
 
 pub use entry::{JournalEntry, Owner};
 pub use host_copy::switch_hosts_on_offline;
-pub use lock::{Lock, NAMESPACE};
+pub use lock::{Lock, LockError, NAMESPACE};
 pub use store::{Journal, Listed, Unusable};
 pub use undo::{
     CREATED_BY, HostUp, Preserve, Prune, Recreate, Remove, Revert, Undo, UndoCommand, Withdraw, without_reverts,

@@ -3,43 +3,102 @@
 use serde_json::Value;
 
 use super::status::Condition;
-use crate::model::{Clause, ConditionTest, Matcher};
+use crate::model::{Clause, ConditionTest, Declared, FieldType, JsonPath, Matcher, Slot};
 use crate::parse::Node;
 use crate::redact::HIDDEN;
 use crate::text::suggestion;
 
-/// Whether `object` has what the clause looks at. Asking if a condition is present needs nothing.
-pub fn has_subject(clause: &Clause, object: &Value) -> bool {
-    match clause {
-        Clause::HasCondition { .. } => true,
-        Clause::Condition { name, .. } => Condition::find(object, name).is_some(),
-        Clause::Field { path, .. } => !path.find(object).is_empty(),
+/// What is known of the condition or field that a clause looks at, on one object.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Subject {
+    /// What the schema says about the field.
+    pub declared: Option<Declared>,
+    /// The type of the field's value, when the object last had one.
+    seen: Option<FieldType>,
+    /// Whether it cannot be misspelt: the object has had it, or the schema vouches for it.
+    pub is_known: bool,
+}
+
+impl Subject {
+    /// Before any object has been seen.
+    pub fn new(clause: &Clause, declared: Option<Declared>) -> Self {
+        let is_known = match clause {
+            Clause::HasCondition { .. } => true,
+            Clause::Condition { .. } => false,
+            Clause::Field { matcher: Matcher::Present(_), .. } => declared.is_some(),
+            Clause::Field { .. } => declared.is_some_and(|field| field.named_from == 0),
+        };
+        Self { declared, seen: None, is_known }
+    }
+
+    /// Takes in a state of the object.
+    pub fn learn(&mut self, clause: &Clause, object: &Value) {
+        match clause {
+            Clause::HasCondition { .. } => {}
+            Clause::Condition { name, .. } => self.is_known |= Condition::find(object, name).is_some(),
+            Clause::Field { path, .. } => {
+                for slot in path.slots(object) {
+                    match slot {
+                        Slot::Filled(value) => {
+                            self.seen = Some(FieldType::of(value));
+                            self.is_known = true;
+                        }
+                        Slot::Empty(at) => self.is_known |= self.declared.is_some_and(|field| at >= field.named_from),
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether the field is a number under `.status`, which Kubernetes omits when it is 0.
+    pub fn is_a_count(&self, path: &JsonPath) -> bool {
+        path.is_of_status() && self.declared.map(|field| field.holds).or(self.seen) == Some(FieldType::Number)
     }
 }
 
-/// Whether the clause holds. `before` is the object as the step began; `had` says if it ever had the subject.
-/// Where the subject has several values all must fit, or just one if the state is `forbidden`.
-pub fn holds(clause: &Clause, object: &Value, before: Option<&Value>, had: bool, forbidden: bool) -> bool {
-    let quantify =
-        |fits: Vec<bool>| if forbidden { fits.contains(&true) } else { !fits.is_empty() && !fits.contains(&false) };
+/// How many of a clause's values must fit, where it has several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantifier {
+    /// Each.
+    All,
+    /// One, as for a state that is forbidden.
+    Any,
+}
+
+impl Quantifier {
+    fn over(self, fits: impl Iterator<Item = bool>) -> bool {
+        let mut fits = fits.peekable();
+        match self {
+            Self::All => fits.peek().is_some() && fits.all(|fits| fits),
+            Self::Any => fits.any(|fits| fits),
+        }
+    }
+}
+
+/// Whether the clause holds. `before` is the object as the step began.
+pub fn holds(
+    clause: &Clause,
+    subject: Subject,
+    object: &Value,
+    before: Option<&Value>,
+    quantifier: Quantifier,
+) -> bool {
     match clause {
         Clause::HasCondition { name, present } => Condition::find(object, name).is_some() == *present,
         Clause::Condition { name, test } => {
             let earlier = before.map(|before| Condition::find(before, name).unwrap_or_default());
-            quantify(
-                Condition::all(object, name)
-                    .iter()
-                    .map(|condition| passes(test, condition, earlier.as_ref()))
-                    .collect(),
-            )
+            let conditions = Condition::all(object, name);
+            quantifier.over(conditions.iter().map(|condition| passes(test, condition, earlier.as_ref())))
         }
         Clause::Field { path, matcher } => {
-            let found = path.find(object);
-            let changed = before.map(|before| path.find(before) != found);
-            match found.is_empty() {
-                true => had && matches(matcher, &Value::Null, changed),
-                false => quantify(found.iter().map(|value| matches(matcher, value, changed)).collect()),
-            }
+            let changed = before.map(|before| path.find(before) != path.find(object));
+            let counts = subject.is_a_count(path) && !matches!(matcher, Matcher::Present(_));
+            let fits = |slot| match slot {
+                Slot::Filled(value) => matches(matcher, value, changed),
+                Slot::Empty(at) if counts && path.lacks_only_its_end(at) => matches(matcher, &0.into(), changed),
+                Slot::Empty(_) => matches(matcher, &Value::Null, changed),
+            };
+            subject.is_known && quantifier.over(path.slots(object).into_iter().map(fits))
         }
     }
 }
@@ -69,6 +128,7 @@ fn matches(matcher: &Matcher, value: &Value, changed: Option<bool>) -> bool {
         (Matcher::Not(inner), _) => {
             (changed.is_some() || !matches!(**inner, Matcher::Changed(_))) && !matches(inner, value, changed)
         }
+        (Matcher::Present(wanted), _) => value.is_null() != *wanted,
         (_, Value::Null) => false,
         (Matcher::Equals(expected), _) => equals(expected, value),
         (Matcher::Matches(pattern), Value::String(text)) => pattern.is_match(text),
@@ -80,7 +140,7 @@ fn matches(matcher: &Matcher, value: &Value, changed: Option<bool>) -> bool {
 }
 
 /// Equality that does not depend on how a scalar was quoted.
-fn equals(expected: &Node, actual: &Value) -> bool {
+pub fn equals(expected: &Node, actual: &Value) -> bool {
     let is_flag = |text: &str| text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
     match (expected.scalar(), actual) {
         (Some(text), Value::String(actual)) => text == actual || (is_flag(text) && text.eq_ignore_ascii_case(actual)),
@@ -92,17 +152,43 @@ fn equals(expected: &Node, actual: &Value) -> bool {
     }
 }
 
-/// What `object` shows for the clause, with or without a condition's message.
-pub fn describe(clause: &Clause, object: &Value, before: Option<&Value>, in_full: bool, of_secret: bool) -> String {
-    let (name, shows_time, shows_message) = match clause {
-        Clause::Field { path, .. } => {
-            return match path.find(object).as_slice() {
-                [] => format!("{path} is not set"),
-                [Value::String(_), ..] if path.leads_to_a_credential() => format!("{path}={HIDDEN}"),
-                _ if of_secret => format!("{path}={HIDDEN}"),
-                values => format!("{path}={}", values.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")),
-            };
+/// How much [`describe`] says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// Enough for a list of transitions.
+    Brief,
+    /// A condition's message too.
+    Full,
+}
+
+fn describe_field(path: &JsonPath, object: &Value, of_secret: bool) -> String {
+    let word = |slot: &Slot<'_>| match slot {
+        Slot::Filled(value) => value.to_string(),
+        Slot::Empty(_) => "(not set)".to_owned(),
+    };
+    match path.find(object).as_slice() {
+        [] => format!("{path} is not set"),
+        [Value::String(_), ..] if path.leads_to_a_credential() => format!("{path}={HIDDEN}"),
+        _ if of_secret => format!("{path}={HIDDEN}"),
+        _ => format!("{path}={}", path.slots(object).iter().map(word).collect::<Vec<_>>().join(",")),
+    }
+}
+
+/// The reason of the condition that the clause looks at.
+pub fn reason(clause: &Clause, object: &Value) -> Option<String> {
+    match clause {
+        Clause::HasCondition { name, .. } | Clause::Condition { name, .. } => {
+            Some(Condition::find(object, name)?.reason)
         }
+        Clause::Field { .. } => None,
+    }
+}
+
+/// What `object` shows for the clause.
+pub fn describe(clause: &Clause, object: &Value, before: Option<&Value>, detail: Detail, of_secret: bool) -> String {
+    let in_full = detail == Detail::Full;
+    let (name, shows_time, shows_message) = match clause {
+        Clause::Field { path, .. } => return describe_field(path, object, of_secret),
         Clause::HasCondition { name, .. } => (name, false, in_full),
         Clause::Condition { name, test } => (name, test.transitioned.is_some(), in_full || test.message.is_some()),
     };

@@ -1,13 +1,14 @@
 //! Known issues: failures that a filed bug excuses until a date.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::civil::Date;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::Check;
-use crate::judge::contract::{Finding, RULES};
+use super::contract::{Finding, RULES};
+use super::verdict::{Check, Fault, Verdict};
 use crate::model::{Version, VersionRange};
 use crate::parse::{InputError, Node, yaml};
 
@@ -96,14 +97,16 @@ impl KnownIssue {
     }
 
     /// Only what was seen is compared: the expected text is the same for every failure of a check.
-    pub fn excuses_fault(&self, check: &Check, fault: &str) -> bool {
-        let seen = format!("{}\n{fault}", check.actual);
+    fn excuses_fault(&self, check: &Check, fault: &Fault) -> bool {
+        let seen = format!("{}\n{}", check.actual, fault.text);
+        let has_reason = |reason: &String| match &fault.reasons {
+            Some(reasons) => reasons.contains(reason),
+            None => seen.contains(&format!("({reason})")),
+        };
+        let fits = |pattern: &String| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&seen));
         self.allows_spell(check.longest_spell_seconds)
-            && self.reason.as_ref().is_none_or(|reason| seen.contains(&format!("({reason})")))
-            && self
-                .message
-                .as_ref()
-                .is_none_or(|pattern| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&seen)))
+            && self.reason.as_ref().is_none_or(has_reason)
+            && self.message.as_ref().is_none_or(fits)
     }
 
     fn excuses_finding(&self, finding: &Finding) -> bool {
@@ -119,6 +122,32 @@ impl KnownIssue {
             format!("{} on {}", self.rule.as_deref().unwrap_or_default(), self.operator.as_deref().unwrap_or_default())
         })
     }
+}
+
+/// Those of `issues` that apply today, each with its index.
+pub fn in_force(issues: &[KnownIssue], today: Date, release: Option<&str>) -> Vec<(usize, KnownIssue)> {
+    issues.iter().cloned().enumerate().filter(|(_, issue)| issue.is_in_force(today, release)).collect()
+}
+
+/// The bugs that excuse a case's failure, and their issues by index. `None` unless they account for every fault.
+pub fn excuse_case<'a>(
+    case: &str,
+    checks: &[Check],
+    issues: impl Iterator<Item = (usize, &'a KnownIssue)> + Clone,
+) -> Option<(String, BTreeSet<usize>)> {
+    let mut bugs = BTreeSet::new();
+    let mut used = BTreeSet::new();
+    for check in checks {
+        let as_a_whole = [Fault::from(String::new())];
+        let faults = if check.faults.is_empty() { &as_a_whole } else { check.faults.as_slice() };
+        for fault in faults {
+            let fits = |(_, issue): &(usize, &KnownIssue)| issue.is_for_case(case) && issue.excuses_fault(check, fault);
+            let (index, issue) = issues.clone().find(fits).filter(|_| check.verdict == Verdict::Failed)?;
+            bugs.insert(issue.bug.as_str());
+            used.insert(index);
+        }
+    }
+    (!used.is_empty()).then(|| (format!("known issue {}", Vec::from_iter(bugs).join(", ")), used))
 }
 
 /// Marks the findings that one of `issues` excuses. Returns the issues that were used, by index.

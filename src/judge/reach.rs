@@ -2,90 +2,99 @@
 
 use std::time::Duration;
 
-use super::observation::{Moment, Tick};
+use super::moment::{Moment, Tick};
 
+/// How a wait for a state has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reached {
     /// The state was entered at `entered`, and had held long enough at `decided`.
-    Yes {
-        entered: Tick,
-        decided: Tick,
-    },
-    No {
-        decided: Tick,
-    },
-    /// The answer depends on when a replayed event really happened.
+    Yes { entered: Tick, decided: Moment },
+    /// The deadline has passed.
+    No { decided: Moment },
+    /// The answer depends on when in its span something really happened.
     Unclear,
 }
 
+/// Waits for a state, and then for it to have held.
 #[derive(Debug)]
 pub struct Reach {
     within: Duration,
     hold: Duration,
     /// When the action returned.
-    origin: Option<Tick>,
-    since: Option<Tick>,
-    /// The earliest that the present hold can have begun.
-    since_earliest: Tick,
-    doubtful: bool,
+    origin: Option<Moment>,
+    /// When the present hold began.
+    since: Option<Moment>,
+    /// Whether an earlier hold may have been long enough.
+    may_have_held: bool,
 }
 
 impl Reach {
+    /// The state must be entered `within` a time, and then `hold`.
     pub fn new(within: Duration, hold: Duration) -> Self {
-        Self { within, hold, origin: None, since: None, since_earliest: Tick::ZERO, doubtful: false }
+        Self { within, hold, origin: None, since: None, may_have_held: false }
     }
 
-    pub fn begin(&mut self, origin: Tick) {
+    /// Times count from `origin`.
+    pub fn begin(&mut self, origin: Moment) {
         self.origin = Some(origin);
     }
 
-    pub fn deadline(&self) -> Option<Tick> {
+    fn deadline(&self) -> Option<Moment> {
         Some(self.origin? + self.within)
     }
 
-    /// A hold counts only from the action's return, or status from before the action could pass it.
-    fn hold_end(&self, since: Tick) -> Option<Tick> {
-        Some(since.max(self.origin?) + self.hold)
+    /// When the present hold is long enough. It counts from the action's return, or older status could pass it.
+    pub fn hold_end(&self) -> Option<Moment> {
+        Some(self.since?.or_later(self.origin?) + self.hold)
     }
 
     /// Takes in whether the state holds from `when` on.
     pub fn signal(&mut self, holds: bool, when: Moment) -> Option<Reached> {
         match (self.since, holds) {
-            (None, true) => match self.deadline() {
-                Some(deadline) if when.earliest > deadline => Some(self.missed(deadline)),
-                Some(deadline) if when.latest > deadline => Some(Reached::Unclear),
-                _ if self.hold.is_zero() => Some(Reached::Yes { entered: when.latest, decided: when.latest }),
-                _ => {
-                    (self.since, self.since_earliest) = (Some(when.latest), when.earliest);
-                    None
-                }
-            },
+            (None, true) => self.enter(when),
             (Some(entered), false) => {
+                let end = self.hold_end();
                 self.since = None;
-                let decided = self.hold_end(entered)?;
-                self.doubtful |= self.hold_end(self.since_earliest)? <= when.latest;
-                (decided <= when.earliest).then_some(Reached::Yes { entered, decided })
+                let decided = end?;
+                self.may_have_held |= decided.earliest <= when.latest;
+                (decided.latest <= when.earliest).then_some(Reached::Yes { entered: entered.latest, decided })
             }
             _ => None,
         }
     }
 
+    fn enter(&mut self, when: Moment) -> Option<Reached> {
+        match self.deadline() {
+            Some(deadline) if when.is_surely_after(deadline) => Some(self.missed(deadline)),
+            Some(deadline) if !when.is_surely_by(deadline) => Some(Reached::Unclear),
+            _ if self.hold.is_zero() => Some(Reached::Yes { entered: when.latest, decided: when }),
+            _ => {
+                self.since = Some(when);
+                None
+            }
+        }
+    }
+
+    /// Whether the state holds.
     pub fn is_holding(&self) -> bool {
         self.since.is_some()
     }
 
     /// When silence would decide it.
     pub fn due(&self) -> Option<Tick> {
-        self.since.map_or(self.deadline(), |since| self.hold_end(since))
+        Some(self.hold_end().or(self.deadline())?.latest)
     }
 
     /// Takes in that every change up to `now` has been seen.
     pub fn confirm(&self, now: Tick) -> Option<Reached> {
-        let decided = self.due().filter(|due| *due <= now)?;
-        Some(self.since.map_or(self.missed(decided), |entered| Reached::Yes { entered, decided }))
+        self.due().filter(|due| *due <= now)?;
+        Some(match self.since {
+            Some(entered) => Reached::Yes { entered: entered.latest, decided: self.hold_end()? },
+            None => self.missed(self.deadline()?),
+        })
     }
 
-    fn missed(&self, decided: Tick) -> Reached {
-        if self.doubtful { Reached::Unclear } else { Reached::No { decided } }
+    fn missed(&self, decided: Moment) -> Reached {
+        if self.may_have_held { Reached::Unclear } else { Reached::No { decided } }
     }
 }

@@ -32,6 +32,35 @@ impl fmt::Display for Verdict {
     }
 }
 
+/// One way in which one object broke an expectation. It is stored as its text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Fault {
+    /// What the object showed.
+    pub text: String,
+    /// The reasons of the conditions at fault. `None` where there is only the text.
+    pub reasons: Option<Vec<String>>,
+}
+
+impl Fault {
+    /// A fault whose reasons are known.
+    pub fn new(text: String, reasons: impl IntoIterator<Item = String>) -> Self {
+        Self { text, reasons: Some(reasons.into_iter().collect()) }
+    }
+}
+
+impl From<String> for Fault {
+    fn from(text: String) -> Self {
+        Self { text, reasons: None }
+    }
+}
+
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        fault.text
+    }
+}
+
 /// One judged expectation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
@@ -48,7 +77,7 @@ pub struct Check {
     pub transitions: Vec<String>,
     /// Each different way in which an object broke it. A known issue has to account for every one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
     pub place: String,
     /// The share of `within` that it took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -65,14 +94,13 @@ impl Check {
     }
 
     pub fn new(verdict: Verdict, expected: String, actual: String, place: String) -> Self {
-        let (seen, transitions) = (Vec::new(), Vec::new());
         Self {
             verdict,
             object: String::new(),
             expected,
             actual,
-            seen,
-            transitions,
+            seen: Vec::new(),
+            transitions: Vec::new(),
             faults: Vec::new(),
             place,
             deadline_used: None,

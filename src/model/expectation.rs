@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::jsonpath::JsonPath;
 use super::objects::Objects;
 use super::requires::Requires;
 use super::state::{Shape, State};
@@ -141,11 +142,22 @@ impl Expectation {
 
     /// The objects that it watches: its own, then those of `while`.
     pub fn watched(&self) -> impl Iterator<Item = &Objects> {
-        let gate = match &self.mode {
-            Mode::Guard { gate: Some(gate), .. } => Some(&gate.0),
+        std::iter::once(&self.objects).chain(self.gate().map(|(objects, _)| objects))
+    }
+
+    /// The fields that it looks at, each with the objects that have it.
+    pub fn fields(&self) -> Vec<(&Objects, &JsonPath)> {
+        let own = self.states().iter().map(|state| (&self.objects, state));
+        let states = own.chain(self.gate().map(|(objects, state)| (objects, state)));
+        states.flat_map(|(objects, state)| state.paths().map(move |path| (objects, path))).collect()
+    }
+
+    /// The objects and the state of its `while`.
+    pub fn gate(&self) -> Option<&(Objects, State)> {
+        match &self.mode {
+            Mode::Guard { gate, .. } => gate.as_deref(),
             _ => None,
-        };
-        std::iter::once(&self.objects).chain(gate)
+        }
     }
 
     /// Whether its window ends only when something else does.

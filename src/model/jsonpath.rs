@@ -7,33 +7,75 @@ use serde_json::Value;
 
 use crate::redact::names_a_credential;
 
+/// The way to one or more fields of an object.
 #[derive(Clone, Debug)]
 pub struct JsonPath {
     text: String,
-    segments: Vec<Segment>,
+    pub(super) segments: Vec<Segment>,
 }
 
 #[derive(Clone, Debug)]
-enum Segment {
+pub(super) enum Segment {
     Key(String),
     Index(isize),
     Each,
     Filter { path: JsonPath, value: String, negated: bool },
 }
 
-impl JsonPath {
-    /// The values at this path. A null counts as missing.
-    pub fn find<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
-        let mut found = vec![root];
-        for segment in &self.segments {
-            found = found.into_iter().flat_map(|value| segment.apply(value)).collect();
-        }
-        found.retain(|value| !value.is_null());
-        found
-    }
+/// Where one branch of a path ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Slot<'a> {
+    /// At this value.
+    Filled(&'a Value),
+    /// Early, because the segment with this index led nowhere. A null counts as nothing.
+    Empty(usize),
 }
 
 impl JsonPath {
+    /// The values at this path.
+    pub fn find<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
+        let value = |slot| match slot {
+            Slot::Filled(value) => Some(value),
+            Slot::Empty(_) => None,
+        };
+        self.slots(root).into_iter().filter_map(value).collect()
+    }
+
+    /// The end of each branch, so that an element which lacks the field is counted too. There is at least one.
+    pub fn slots<'a>(&self, root: &'a Value) -> Vec<Slot<'a>> {
+        let mut slots = Vec::new();
+        self.descend(0, root, &mut slots);
+        slots
+    }
+
+    fn descend<'a>(&self, index: usize, value: &'a Value, slots: &mut Vec<Slot<'a>>) {
+        let Some(segment) = self.segments.get(index) else { return slots.push(Slot::Filled(value)) };
+        let mut children = segment.apply(value);
+        children.retain(|child| !child.is_null());
+        if children.is_empty() {
+            slots.push(Slot::Empty(index));
+        }
+        for child in children {
+            self.descend(index + 1, child, slots);
+        }
+    }
+
+    /// Whether it leads into `.status`.
+    pub fn is_of_status(&self) -> bool {
+        matches!(self.segments.first(), Some(Segment::Key(key)) if key == "status")
+    }
+
+    /// Whether a branch that ends at this segment lacks nothing but the field itself, or all of the status.
+    pub fn lacks_only_its_end(&self, segment: usize) -> bool {
+        matches!(self.segments.last(), Some(Segment::Key(_)))
+            && (segment + 1 == self.segments.len() || self.segments.len() == 2)
+    }
+
+    /// Whether its last segment is this key.
+    pub fn ends_in(&self, name: &str) -> bool {
+        matches!(self.segments.last(), Some(Segment::Key(key)) if key == name)
+    }
+
     /// Whether it leads to a password or the like: by its last key, or by the name of a variable.
     pub fn leads_to_a_credential(&self) -> bool {
         match self.segments.as_slice() {

@@ -58,6 +58,36 @@ impl Objects {
             && self.selector.as_ref().is_none_or(|selector| selector.matches(&metadata["labels"]))
     }
 
+    /// Whether each of `other` is among these, given that both are of one type and namespace.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.name.as_ref().is_none_or(|name| other.name.as_ref() == Some(name))
+            && self.selector.as_ref().is_none_or(|selector| other.selector.as_ref() == Some(selector))
+    }
+
+    /// All that these could turn out to be, once their `${…}` have values. `None` if no one watch has them all.
+    pub fn widened(&self) -> Option<Self> {
+        let is_open = |text: &str| text.contains("${");
+        let widened = Self {
+            name: self.name.clone().filter(|name| !is_open(name)),
+            selector: self.selector.clone().filter(|selector| !is_open(&selector.text)),
+            ..self.clone()
+        };
+        // The values of a whole namespace's Secrets are not to be held.
+        (!is_open(&widened.to_string()) && (widened == *self || !self.are_secrets())).then_some(widened)
+    }
+
+    /// Whether these are ClusterOperators and no one by name, by the way that the type is written.
+    pub fn are_all_operators(&self) -> bool {
+        let bare = self.kind.split('.').next().unwrap_or_default().to_lowercase();
+        self.name.is_none() && ["co", "clusteroperator", "clusteroperators"].contains(&bare.as_str())
+    }
+
+    /// Whether these are Namespaces, by the way that the type is written.
+    pub fn are_namespaces(&self) -> bool {
+        ["ns", "namespace", "namespaces"].contains(&self.kind.to_lowercase().as_str())
+    }
+
+    /// Whether these are Secrets, by the way that the type is written.
     pub fn are_secrets(&self) -> bool {
         let bare = self.kind.split('.').next().unwrap_or_default();
         bare.eq_ignore_ascii_case("secret") || bare.eq_ignore_ascii_case("secrets")

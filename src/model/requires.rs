@@ -138,6 +138,15 @@ impl Requires {
         })
     }
 
+    /// Whether it asks about the release, platform, topology or capabilities.
+    pub fn needs_facts(&self) -> bool {
+        self.version.is_some()
+            || !self.platforms.is_empty()
+            || !self.topologies.is_empty()
+            || !self.capabilities.is_empty()
+    }
+
+    /// The objects that it looks at.
     pub fn objects(&self) -> impl Iterator<Item = &Objects> {
         self.exists.iter().chain(self.state.iter().map(|check| &check.objects))
     }

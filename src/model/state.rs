@@ -45,6 +45,8 @@ pub enum Matcher {
     Not(Box<Matcher>),
     AtLeast(f64),
     Changed(bool),
+    /// Whether a field is set.
+    Present(bool),
 }
 
 const STATUSES: [&str; 3] = ["True", "False", "Unknown"];
@@ -87,12 +89,22 @@ impl State {
             if of_secret && key.contains(".data") {
                 value.scalars().into_iter().for_each(redact::learn_encoded);
             }
-            let is_hidden = of_secret || (is_a_credential && !value.to_json().is_boolean());
+            let is_a_value = !matches!(clause, Clause::Field { matcher: Matcher::Present(_), .. });
+            let is_hidden = is_a_value && (of_secret || (is_a_credential && !value.to_json().is_boolean()));
             shown.push(if is_hidden { format!("{key}: {}", redact::HIDDEN) } else { format!("{key}: {value}") });
         }
         Ok(Self { shape: Shape::All(clauses), text: format!("{{{}}}", shown.join(", ")) })
     }
 
+    /// The fields that it looks at.
+    pub fn paths(&self) -> impl Iterator<Item = &JsonPath> {
+        self.clauses().iter().filter_map(|clause| match clause {
+            Clause::Field { path, .. } => Some(path),
+            _ => None,
+        })
+    }
+
+    /// The entries of a map. A state that is one word has none.
     pub fn clauses(&self) -> &[Clause] {
         match &self.shape {
             Shape::All(clauses) => clauses,
@@ -105,7 +117,7 @@ impl Clause {
     fn parse(key: &Node, value: &Node) -> Parsed<Self> {
         let name = key.owned_text()?;
         if name.starts_with(['.', '{']) {
-            return Ok(Self::Field { path: key.parse()?, matcher: Matcher::parse(value)? });
+            return Ok(Self::Field { path: key.parse()?, matcher: Matcher::of_field(value)? });
         }
         if !name.starts_with(char::is_uppercase) {
             let dotted = format!(".{name}");
@@ -128,8 +140,8 @@ impl Clause {
         }
         let test = ConditionTest {
             status: fields.optional("status", |node| node.word(&STATUSES))?,
-            reason: fields.optional("reason", Matcher::parse)?,
-            message: fields.optional("message", Matcher::parse)?,
+            reason: fields.optional("reason", Matcher::of_text)?,
+            message: fields.optional("message", Matcher::of_text)?,
             transitioned: fields.optional("transitioned", Node::boolean)?,
         };
         Ok(Self::Condition { name, test })
@@ -137,7 +149,38 @@ impl Clause {
 }
 
 impl Matcher {
-    pub fn parse(node: &Node) -> Parsed<Self> {
+    /// The comparison inside any number of `not`s.
+    pub fn innermost(&self) -> &Self {
+        match self {
+            Self::Not(inner) => inner.innermost(),
+            other => other,
+        }
+    }
+
+    /// A comparison for a field, which can also be `present` or `absent`.
+    fn of_field(node: &Node) -> Parsed<Self> {
+        let presence = |node: &Node| match node.scalar()? {
+            "present" => Some(true),
+            "absent" => Some(false),
+            _ => None,
+        };
+        let matcher = Self::parse(node)?;
+        let negated = node.get("not").and_then(presence).map(|present| !present);
+        Ok(presence(node).or(negated).map_or(matcher, Self::Present))
+    }
+
+    /// A comparison for a reason, a message or a command's output.
+    pub fn of_text(node: &Node) -> Parsed<Self> {
+        let matcher = Self::parse(node)?;
+        match matcher.innermost() {
+            Self::Equals(value) if value.scalar().is_none() => {
+                Err(node.error("text never equals a list or a map; for one of several, write `{matches: '^(A|B)$'}`"))
+            }
+            _ => Ok(matcher),
+        }
+    }
+
+    fn parse(node: &Node) -> Parsed<Self> {
         const KEYS: [&str; 5] = ["matches", "not", "at-least", "changed", "equals"];
         if node.is_null() {
             return Err(node.error("a value is missing here; write \"\" for empty text"));

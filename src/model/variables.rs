@@ -13,6 +13,10 @@ use crate::text::{shell_word, suggestion};
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([a-z][a-z0-9_]*)\}").expect("the pattern is a constant"));
 
+/// Also one that could name no value, such as `${REASON}`.
+static ANY_REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{([^{}]*)\}").expect("the pattern is a constant"));
+
 /// Keys whose text is read as `oc` arguments.
 const OBJECT_KEYS: [&str; 9] = ["preserve", "object", "delete", "drain", "reboot", "power-off", "on", "pick", "exists"];
 /// Keys whose text is a shell script. The shell gets the values as variables, so that they stay text.
@@ -20,6 +24,9 @@ const SCRIPT_KEYS: [&str; 3] = ["run", "command", "undo"];
 /// Keys whose content may hold a `${…}` that is meant for someone else.
 const FOREIGN_KEYS: [&str; 3] = ["apply", "merge", "json"];
 
+const PRESENCE: [&str; 2] = ["present", "absent"];
+
+/// The values that a case has so far, by name.
 #[derive(Clone, Debug, Default)]
 pub struct Variables(BTreeMap<String, Node>);
 
@@ -90,6 +97,13 @@ impl Variables {
     fn fill_text(&self, key: &str, text: &str, node: &Node) -> Parsed<Content> {
         let whole = REFERENCE.captures(text).filter(|found| found[0] == *text).and_then(|found| self.0.get(&found[1]));
         if let Some(value) = whole.filter(|_| key != "matches" && !OBJECT_KEYS.contains(&key)) {
+            let is_compared = key == "not" || key.starts_with(['.', '{']);
+            // A saved value that happens to read `absent` is still a value.
+            if is_compared
+                && matches!(&value.content, Content::Scalar { text, quoted: true } if PRESENCE.contains(&text.as_str()))
+            {
+                return Ok(Content::Map(vec![(Node::string(&node.place, "equals"), value.clone())]));
+            }
             return Ok(value.content.clone());
         }
         let mut unfit = None;
@@ -120,7 +134,7 @@ impl Variables {
     pub fn check_references(node: &Node, defined: &[String]) -> Parsed<()> {
         match &node.content {
             Content::Scalar { text, .. } if text.contains("${") => {
-                match REFERENCE.captures_iter(text).find(|found| !defined.iter().any(|name| *name == found[1])) {
+                match ANY_REFERENCE.captures_iter(text).find(|found| !defined.iter().any(|name| *name == found[1])) {
                     Some(found) => {
                         let hint = suggestion(&found[1], defined.iter().map(String::as_str));
                         Err(node

@@ -112,6 +112,15 @@ pub fn has_generated_name(object: &Value) -> bool {
     !owners(object).is_empty() && !text_at(object, "/metadata/generateName").is_empty()
 }
 
+/// Whether no later object will have its name: the server or a controller made the name up.
+pub fn has_a_passing_name(object: &Value) -> bool {
+    let is_of_a_stateful_set = owners(object).iter().any(|owner| owner["kind"] == "StatefulSet");
+    let is_generated = !text_at(object, "/metadata/generateName").is_empty() && !is_of_a_stateful_set;
+    let is_a_revision = !owners(object).is_empty()
+        && ["ReplicaSet", "ReplicationController", "ControllerRevision", "Job"].contains(&text_at(object, "/kind"));
+    is_generated || is_a_revision || object["kind"] == "Event"
+}
+
 /// The emptyDir volume whose data goes with `pod`. The platform's own are caches, but for the registry's images.
 pub fn data_in_pod(pod: &Value) -> Option<&str> {
     let volumes = items_at(pod, "/spec/volumes").iter().filter(|volume| volume["emptyDir"].is_object());

@@ -1,6 +1,7 @@
 //! Pure: what an object is, how two differ, and how a change to one is taken back.
 
 pub mod comeback;
+pub mod dropped;
 mod fields;
 pub mod fingerprint;
 pub mod kinds;

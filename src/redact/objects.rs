@@ -11,6 +11,7 @@ const PUBLIC_KEYS: [&str; 4] = ["namespace", "ca.crt", "service-ca.crt", "tls.cr
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Keys under which a controller speaks, in sentences whose words must not be taken for secrets.
 const PROSE: [&str; 3] = ["status", "message", "note"];
+const LEFT_OUT: &str = "[left out:";
 /// A longer value is a file or a blob.
 const LONGEST_SETTING: usize = 256;
 
@@ -130,7 +131,7 @@ fn leave_out(value: &mut Value, is_prose: bool) {
                 leave_out(&mut items[index], is_prose);
             }
         }
-        Value::String(text) if !is_prose && is_a_file(text) => *text = format!("[left out: {} bytes]", text.len()),
+        Value::String(text) if !is_prose && is_a_file(text) => *text = format!("{LEFT_OUT} {} bytes]", text.len()),
         _ => {}
     }
 }
@@ -143,6 +144,16 @@ fn is_a_file(text: &str) -> bool {
         || text.trim_end().contains('\n')
         || text.starts_with("{\"")
         || (is_a_blob && !is_a_digest)
+}
+
+/// Whether [`vouch_for`] or a redaction has taken something out of `value`.
+pub fn is_withheld(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains(HIDDEN) || text.starts_with(LEFT_OUT) || text.contains(" more bytes)"),
+        Value::Array(items) => items.iter().any(is_withheld),
+        Value::Object(map) => map.values().any(is_withheld),
+        _ => false,
+    }
 }
 
 /// Redacts each text in `value`, and escapes its control characters.

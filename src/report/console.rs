@@ -141,6 +141,9 @@ pub fn lab_state(results: &Results) -> String {
 }
 
 fn state_of_the_undo(results: &Results) -> String {
+    if let Some(source) = &results.replay_of {
+        return format!("This was a replay of {source}, and used no lab.");
+    }
     if results.lab_clean {
         let state = if results.left_changed.is_empty() { "The lab is given back" } else { "Nothing is left to undo" };
         return match (&results.route, results.finished, &results.upgrade) {

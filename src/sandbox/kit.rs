@@ -10,10 +10,11 @@ use super::bugs::Bug;
 use super::running::SandboxOptions;
 use crate::api::{Call, ObjectId, Target};
 use crate::cluster::Cluster;
+use crate::judge::Sighting;
 use crate::model::Objects;
 use crate::object::revert::is_applied;
 use crate::object::uid;
-use crate::watch::{Feed, Sighting};
+use crate::watch::Feed;
 
 pub struct Kit {
     pub cluster: Arc<Cluster>,

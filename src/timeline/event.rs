@@ -1,17 +1,19 @@
 //! The lines of `timeline.jsonl`. This is a stored format: add to it, but never change a meaning.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::observation::Observation;
 use crate::case::{CaseMeta, OutlineStep};
+use crate::judge::contract::Finding;
 use crate::judge::{Check, KnownIssue, Status, Verdict};
 use crate::model::Facts;
 use crate::redact::presentable;
 
 /// The version of `timeline.jsonl` and `results.json`.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -52,6 +54,14 @@ pub enum Event {
         verdict: Verdict,
         message: String,
         checks: Vec<Check>,
+        /// The known issues of the header that excuse it, by index.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        excused_by: BTreeSet<usize>,
+    },
+    /// An input of the case's verdict.
+    Observed {
+        case: String,
+        what: Observation,
     },
     CaseEnded {
         case: String,
@@ -62,11 +72,13 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "String::is_empty")]
         namespace: String,
         name: String,
-        /// `listed`, `added`, `modified` or `deleted`.
-        verb: String,
+        verb: Verb,
         uid: String,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         replayed: bool,
+        /// For one that is replayed: the earliest that it can have happened.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        earliest: Option<f64>,
         status: Status,
     },
     /// Changes to `resource` may have been missed from `from` until now.
@@ -107,6 +119,24 @@ pub enum Event {
         completed: bool,
     },
     RunEnded,
+    /// The findings, as they were before any secret was hidden.
+    Concluded {
+        findings: Vec<Finding>,
+    },
+    /// One that a later release has added.
+    #[serde(other)]
+    Unknown,
+}
+
+/// What has become of a watched object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    /// It was there as the watch began.
+    Listed,
+    Added,
+    Modified,
+    Deleted,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -120,9 +150,14 @@ pub struct Header {
     /// The arguments that name the same target again.
     pub target_arguments: String,
     pub time_scale: f64,
+    /// The time scale takes no deadline below this.
+    pub shortest_deadline_seconds: f64,
     pub strict: bool,
     pub known_issues: Vec<KnownIssue>,
     pub polarion: Option<Polarion>,
+    /// The folder of the run whose record this one was judged on, with no cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -174,6 +209,13 @@ impl From<&CaseMeta> for CaseInfo {
     }
 }
 
+impl Header {
+    /// The day on which the run began, by which known issues expire.
+    pub fn date(&self) -> jiff::civil::Date {
+        self.started.to_zoned(jiff::tz::TimeZone::UTC).date()
+    }
+}
+
 impl CaseInfo {
     /// Redacts, clips and escapes the free text.
     pub fn make_presentable(&mut self) {
@@ -203,7 +245,7 @@ pub(super) fn rewrite_checks(how: Rewriting, checks: &mut [Check]) {
             [&mut check.object, &mut check.expected, &mut check.actual, &mut check.place]
                 .into_iter()
                 .chain(&mut check.seen)
-                .chain(&mut check.faults)
+                .chain(check.faults.iter_mut().map(|fault| &mut fault.text))
                 .chain(&mut check.transitions),
         );
     }
@@ -213,7 +255,9 @@ impl Event {
     /// Passes the free text through `how`.
     pub fn rewrite_text(&mut self, how: Rewriting) {
         match self {
-            Self::RunStarted(header) => rewrite(how, [&mut header.lab, &mut header.target_arguments]),
+            Self::RunStarted(header) => {
+                rewrite(how, [&mut header.lab, &mut header.target_arguments].into_iter().chain(&mut header.replay_of))
+            }
             Self::Selected(info) => info.rewrite_text(how),
             Self::Connected { route, facts } => {
                 rewrite(how, [route].into_iter().chain(&mut facts.release).chain(&mut facts.platform))
@@ -236,7 +280,10 @@ impl Event {
                 }
             }
             Self::UndoStored { what, command, .. } => rewrite(how, [what, command]),
-
+            Self::Observed { what, .. } => rewrite(how, what.texts()),
+            Self::Concluded { findings } => {
+                rewrite(how, findings.iter_mut().flat_map(|finding| [&mut finding.message, &mut finding.reason]))
+            }
             Self::Note { text, .. }
             | Self::LeftChanged { how: text, .. }
             | Self::Blind { why: text, .. }
@@ -248,7 +295,8 @@ impl Event {
             | Self::CaseEnded { .. }
             | Self::UndoDone { .. }
             | Self::UpgradeRefused
-            | Self::RunEnded => {}
+            | Self::RunEnded
+            | Self::Unknown => {}
         }
     }
 }

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
-
-use super::event::{CaseInfo, Entry, Event, FORMAT, Header};
+use super::event::{CaseInfo, Entry, Event, FORMAT, Header, Verb};
 use super::lanes::Lanes;
 use super::results::{Attempt, CaseResult, LeftChanged, Remaining, Results, Span, StepResult};
 use crate::judge::contract::{Finding, Monitor};
-use crate::judge::{Check, KnownIssue, Verdict, excuse_findings};
+use crate::judge::{Check, KnownIssue, Moment, Verdict, excuse_case, excuse_findings};
 use crate::model::{Facts, OPERATORS};
 
 const CUT_SHORT: &str = "the run ended before this case was judged";
@@ -22,6 +20,8 @@ pub struct Fold {
     cases: Vec<(CaseInfo, Vec<Attempt>)>,
     index: HashMap<String, usize>,
     monitor: Monitor,
+    /// The findings of the live run, until something happens after them.
+    concluded: Option<Vec<Finding>>,
     lanes: Lanes,
     /// By the name of the journal entry, or of the case for a failed recovery.
     remaining: Vec<(String, Remaining)>,
@@ -40,6 +40,9 @@ impl Fold {
         let at = entry.at;
         let tick = Duration::try_from_secs_f64(at).unwrap_or_default();
         self.now = self.now.max(at);
+        if !matches!(entry.event, Event::Unknown) {
+            self.concluded = None;
+        }
         match &entry.event {
             Event::RunStarted(header) => self.header = (**header).clone(),
             Event::Selected(info) if !self.index.contains_key(&info.id) => {
@@ -69,7 +72,7 @@ impl Fold {
                 }
             }
             Event::StepStarted { case, title, command } => {
-                self.touched |= command.is_some();
+                self.touched |= command.is_some() && self.header.replay_of.is_none();
                 let step =
                     StepResult { title: title.clone(), command: command.clone(), from: at, to: at, checks: Vec::new() };
                 self.attempt(case, at).into_iter().for_each(|attempt| attempt.steps.push(step.clone()));
@@ -79,15 +82,23 @@ impl Fold {
                     (step.to, step.checks) = (at, checks.clone());
                 }
             }
-            Event::Judged { case, verdict, message, checks } => self.judged(case, at, *verdict, message, checks),
+            Event::Judged { case, verdict, message, checks, excused_by } => {
+                self.used_issues.extend(excused_by);
+                let excused = self.excused_in_format_1(case, *verdict, message, checks);
+                if let Some(attempt) = self.attempt(case, at) {
+                    (attempt.verdict, attempt.message) = excused.unwrap_or((*verdict, message.clone()));
+                }
+            }
             Event::CaseEnded { case, recovered } => {
                 self.attempt(case, at);
                 self.monitor.case_ended(case, *recovered);
             }
-            Event::Change { resource, name, verb, status, .. } => {
-                let status = (verb != "deleted").then_some(status);
+            Event::Change { resource, name, verb, status, earliest, .. } => {
+                let status = (*verb != Verb::Deleted).then_some(status);
                 if resource == OPERATORS {
-                    self.monitor.observe(tick, name, status, verb == "listed");
+                    let earliest = earliest.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+                    let when = Moment { earliest: earliest.unwrap_or(tick), ..Moment::exactly(tick) };
+                    self.monitor.observe(when, name, status, *verb == Verb::Listed);
                     self.lanes.observe(at, name, status);
                 }
             }
@@ -130,6 +141,8 @@ impl Fold {
             Event::UpgradeRefused => self.monitor.upgrade_refused(),
             Event::UpgradeEnded { version, completed } => self.monitor.upgrade_ended(tick, version, *completed),
             Event::RunEnded => self.finished = true,
+            Event::Concluded { findings } => self.concluded = Some(findings.clone()),
+            Event::Observed { .. } | Event::Unknown => {}
         }
     }
 
@@ -140,38 +153,25 @@ impl Fold {
         Some(attempt)
     }
 
-    fn date(&self) -> jiff::civil::Date {
-        self.header.started.to_zoned(TimeZone::UTC).date()
-    }
-
     fn issues_in_force(&self) -> impl Iterator<Item = (usize, &KnownIssue)> + Clone {
         let all = self.header.known_issues.iter().enumerate();
-        all.filter(|(_, issue)| issue.is_in_force(self.date(), self.facts.release.as_deref()))
+        all.filter(|(_, issue)| issue.is_in_force(self.header.date(), self.facts.release.as_deref()))
     }
 
-    fn judged(&mut self, case: &str, at: f64, verdict: Verdict, message: &str, checks: &[Check]) {
-        let excuse = |check: &Check, fault: &str| {
-            let fits = |(_, issue): &(_, &KnownIssue)| {
-                check.verdict == Verdict::Failed && issue.is_for_case(case) && issue.excuses_fault(check, fault)
-            };
-            self.issues_in_force().find(fits).map(|(index, issue)| (index, issue.bug.clone()))
-        };
-        let of_check = |check: &Check| match check.faults.as_slice() {
-            [] => vec![excuse(check, "")],
-            faults => faults.iter().map(|fault| excuse(check, fault)).collect(),
-        };
-        let excuses: Option<Vec<_>> = checks.iter().flat_map(of_check).collect();
-        let (verdict, message) = match excuses.filter(|excuses| verdict == Verdict::Failed && !excuses.is_empty()) {
-            Some(excuses) => {
-                self.used_issues.extend(excuses.iter().map(|(index, _)| *index));
-                let bugs: BTreeSet<_> = excuses.into_iter().map(|(_, bug)| bug).collect();
-                (Verdict::Known, format!("known issue {}: {message}", Vec::from_iter(bugs).join(", ")))
-            }
-            None => (verdict, message.to_owned()),
-        };
-        if let Some(attempt) = self.attempt(case, at) {
-            (attempt.verdict, attempt.message) = (verdict, message);
+    /// Format 1 has a failure as it was before its known issues, and left those to its reader.
+    fn excused_in_format_1(
+        &mut self,
+        case: &str,
+        verdict: Verdict,
+        message: &str,
+        checks: &[Check],
+    ) -> Option<(Verdict, String)> {
+        if self.header.format != 1 || verdict != Verdict::Failed {
+            return None;
         }
+        let (bugs, used) = excuse_case(case, checks, self.issues_in_force())?;
+        self.used_issues.extend(used);
+        Some((Verdict::Known, format!("{bugs}: {message}")))
     }
 
     pub fn header(&self) -> &Header {
@@ -190,15 +190,27 @@ impl Fold {
         self.index.get(case).and_then(|index| self.cases.get(*index)).map_or("", |(info, _)| &info.title)
     }
 
-    pub fn results(&self) -> Results {
+    /// What the contract has found so far.
+    pub fn findings(&self) -> Vec<Finding> {
+        if let Some(findings) = &self.concluded {
+            return findings.clone();
+        }
         let mut findings = self.monitor.findings(Duration::try_from_secs_f64(self.now).unwrap_or_default());
         findings.iter_mut().filter(|_| self.header.strict).for_each(Finding::make_strict);
+        excuse_findings(&mut findings, self.issues_in_force());
+        findings
+    }
+
+    /// All of it, added up.
+    pub fn results(&self) -> Results {
+        let findings = self.findings();
         let mut used = self.used_issues.clone();
-        used.extend(excuse_findings(&mut findings, self.issues_in_force()));
+        used.extend(excuse_findings(&mut findings.clone(), self.issues_in_force()));
         let cases: Vec<_> = self.cases.iter().map(|(info, attempts)| case_result(info, attempts)).collect();
         let left_changed = self.left_changed.iter();
         Results {
             format: FORMAT,
+            replay_of: self.header.replay_of.clone(),
             lab_clean: self.remaining.is_empty(),
             touched: self.touched,
             finished: self.finished,
@@ -230,10 +242,14 @@ impl Fold {
             Some(_) => cases.iter().any(|case| {
                 issue.is_for_case(&case.info.id) && matches!(case.verdict, Verdict::Passed | Verdict::Failed)
             }),
-            None => self.route.is_some(),
+            None => self.route.is_some() && self.header.replay_of.is_none(),
         };
         let remark = |(index, issue): (usize, &KnownIssue)| {
-            issue.staleness(self.date(), self.facts.release.as_deref(), !used.contains(&index) && was_judged(issue))
+            issue.staleness(
+                self.header.date(),
+                self.facts.release.as_deref(),
+                !used.contains(&index) && was_judged(issue),
+            )
         };
         self.header.known_issues.iter().enumerate().filter_map(remark).collect()
     }

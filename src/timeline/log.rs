@@ -1,7 +1,8 @@
 //! Where the parts of a run send their events, and the clock that they share.
 
 use std::sync::Arc;
-use std::time::Instant;
+
+use tokio::time::Instant;
 
 use super::event::{Entry, Event};
 use crate::judge::Tick;
@@ -23,7 +24,8 @@ impl Log {
     }
 
     pub fn now(&self) -> Tick {
-        self.start.elapsed()
+        // Whole microseconds, so that a stored time reads back the same.
+        Tick::from_micros(self.start.elapsed().as_micros() as u64)
     }
 
     pub fn instant(&self, tick: Tick) -> Instant {

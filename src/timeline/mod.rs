@@ -4,10 +4,14 @@ mod event;
 mod fold;
 mod lanes;
 mod log;
+mod observation;
+mod packing;
 mod results;
 
-pub use event::{CaseInfo, Entry, Event, FORMAT, Header, Polarion};
+pub use event::{CaseInfo, Entry, Event, FORMAT, Header, Polarion, Verb};
 pub use fold::Fold;
 pub use lanes::{Lanes, Segment};
 pub use log::Log;
+pub use observation::{CommandResult, Exchange, Observation, Reply, Topic};
+pub use packing::Packer;
 pub use results::{Attempt, CaseResult, Exit, Results, Span, StepResult};

@@ -19,6 +19,9 @@ pub struct Results {
     pub finished: bool,
     pub stand_ins: bool,
     pub lab: String,
+    /// The folder of the run whose record this one was judged on, with no cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<String>,
     pub route: Option<String>,
     pub release: Option<String>,
     pub platform: Option<String>,
@@ -173,7 +176,10 @@ impl Results {
     /// Redacts, clips and escapes the free text. Judging is over by now, so hiding a secret changes no verdict.
     pub fn make_presentable(&mut self) {
         rewrite(presentable, [&mut self.lab, &mut self.restore_command]);
-        rewrite(presentable, [&mut self.route, &mut self.release, &mut self.platform].into_iter().flatten());
+        rewrite(
+            presentable,
+            [&mut self.route, &mut self.release, &mut self.platform, &mut self.replay_of].into_iter().flatten(),
+        );
         rewrite(presentable, &mut self.notes);
         rewrite(presentable, self.blind_spans.iter_mut().map(|span| &mut span.why));
         rewrite(presentable, self.left_changed.iter_mut().map(|left| &mut left.how));

@@ -4,51 +4,33 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::link::Beat;
+use super::progress::Progress;
 use super::stream::{Ending, Stream, version_of};
 use crate::api::{Api, ApiError, Call, Reduce, Resource, Target, as_cases_see_it, learn_from};
-use crate::judge::{Change, Key, Moment, SourceId, Status, Tick, World};
+use crate::judge::{Change, Key, Moment, Sighted, Sighting, Status, Tick, WatchId, World};
 use crate::model::Objects;
 use crate::object::settings::remove;
 use crate::object::{name, uid};
 use crate::text::span;
-use crate::timeline::{Event, Log};
+use crate::timeline::{Event, Log, Verb};
 
 /// The server ends each watch after this, so a connection that has died without a sound shows soon after.
 const WATCH_SECONDS: u64 = 25;
 const GRACE: Duration = Duration::from_secs(5);
+/// How long a connection may bring nothing although the server has changes for it.
+const SILENCE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug)]
-pub enum Sighting {
-    Change(Change),
-    Blind { from: Tick, to: Tick, why: String },
-}
-
-impl Sighting {
-    pub fn arrived(&self) -> Tick {
-        match self {
-            Self::Change(change) => change.when.latest,
-            Self::Blind { to, .. } => *to,
-        }
-    }
-}
-
-pub type Subscriber = mpsc::UnboundedSender<(SourceId, Sighting)>;
-
-#[derive(Clone, Copy, Default)]
-struct Progress {
-    version: u64,
-    connected: bool,
-    /// Everything up to this time is known to have been delivered.
-    heard: Tick,
-}
+/// Where a watch sends what it sees.
+pub type Subscriber = mpsc::UnboundedSender<Sighted>;
 
 #[derive(Default)]
 struct Shared {
@@ -56,17 +38,33 @@ struct Shared {
     subscribers: Vec<Subscriber>,
 }
 
+/// The objects of one type in one namespace, and each change to them.
 pub struct Watch {
-    pub id: SourceId,
+    /// Tells its sightings from those of others.
+    pub id: WatchId,
     resource: Resource,
     path: String,
     /// Cuts each object down to what its readers need.
     reduce: Reduce<Value>,
     api: Api,
     log: Log,
+    link: watch::Receiver<Beat>,
     shared: Mutex<Shared>,
     progress: watch::Sender<Progress>,
     suspected: Notify,
+}
+
+/// Lists a read in [`Progress::reads`] for as long as it exists.
+struct Reading<'a>(&'a Watch, Tick);
+
+impl Drop for Reading<'_> {
+    fn drop(&mut self) {
+        self.0.progress.send_modify(|progress| {
+            if let Some(index) = progress.reads.iter().position(|asked| *asked == self.1) {
+                progress.reads.swap_remove(index);
+            }
+        });
+    }
 }
 
 /// What tells one watch from another. Secrets have one for each selection, which holds no values but those selected.
@@ -89,17 +87,23 @@ fn reducer_for(target: &Target) -> Reduce<Value> {
 
 impl Watch {
     /// Lists, and opens the watch. [`Self::follow`] must then be run with the stream.
-    pub async fn start(id: SourceId, api: &Api, log: &Log, target: &Target) -> Result<(Arc<Self>, Stream)> {
-        let (resource, path, progress) = (target.resource.clone(), target.collection_path(), watch::Sender::default());
+    pub async fn start(
+        id: WatchId,
+        api: &Api,
+        log: &Log,
+        link: watch::Receiver<Beat>,
+        target: &Target,
+    ) -> Result<(Arc<Self>, Stream)> {
         let watch = Arc::new(Self {
             id,
-            resource,
-            path,
+            resource: target.resource.clone(),
+            path: target.collection_path(),
+            link,
             reduce: reducer_for(target),
             api: api.impatient(),
             log: log.clone(),
             shared: Mutex::default(),
-            progress,
+            progress: watch::Sender::default(),
             suspected: Notify::new(),
         });
         let stream = api
@@ -113,26 +117,32 @@ impl Watch {
     pub fn subscribe(&self, subscriber: Subscriber) -> World {
         let mut shared = self.shared.lock();
         shared.subscribers.push(subscriber);
-        World::new(shared.objects.clone())
+        let mut world = World::default();
+        world.list(shared.objects.values().cloned());
+        world
     }
 
+    /// Keeps the watch open, through outages, for as long as it is polled.
     pub async fn follow(self: Arc<Self>, mut stream: Stream) {
         let mut pause = Duration::ZERO;
         loop {
             let opened = Instant::now();
-            let mut ending = tokio::select! {
+            let heard_end = tokio::select! {
+                biased;
                 ending = timeout(Duration::from_secs(WATCH_SECONDS) + GRACE, self.read(&mut stream)) => ending.ok(),
                 () = self.suspected.notified() => None,
-            }
-            .unwrap_or_else(|| {
+            };
+            let mut ending = heard_end.unwrap_or_else(|| {
                 self.api.forget_connections();
+                self.progress.send_modify(Progress::distrust);
                 Ending::Dropped
             });
             // A server that shuts down ends its watches cleanly too, but early.
             if matches!(ending, Ending::Clean) && opened.elapsed() >= Duration::from_secs(WATCH_SECONDS - 1) {
-                self.progress.send_modify(|progress| progress.heard = self.log.now());
+                self.progress.send_modify(|progress| progress.received = progress.heard);
                 if let Ok(Ok(next)) = timeout(Duration::from_secs(1), self.open(self.version())).await {
-                    (stream, pause) = (next, Duration::ZERO);
+                    stream = next;
+                    pause = Duration::ZERO;
                     continue;
                 }
             }
@@ -162,10 +172,13 @@ impl Watch {
     }
 
     async fn open(&self, from: u64) -> Result<Stream, ApiError> {
-        Stream::open(&self.api, &self.path, from, WATCH_SECONDS).await
+        let mut stream = Stream::open(&self.api, &self.path, from, WATCH_SECONDS).await?;
+        stream.lapses = self.link.borrow().lapses;
+        Ok(stream)
     }
 
     async fn resume(&self) -> Result<Stream, ApiError> {
+        let asked = self.log.now();
         let head = version_of(&self.api.once(Call::get(&self.path).query("limit", "1")).await?).unwrap_or_default();
         if head < self.version() {
             return Err(ApiError::Status {
@@ -174,9 +187,18 @@ impl Watch {
                 names_an_object: false,
             });
         }
-        let mut stream = self.open(self.version()).await?;
-        stream.replays_until = head;
-        self.progress.send_modify(|progress| progress.connected = true);
+        let stream = self.open(self.version()).await?;
+        self.progress.send_modify(|progress| {
+            // An earlier gap may not have been replayed in full.
+            if progress.version >= progress.replays_until || progress.heard > progress.gap_ended + GRACE {
+                progress.gap_from = progress.heard;
+            }
+            progress.gap_from = progress.gap_from.min(progress.heard);
+            progress.gap_ended = asked;
+            progress.replays_until = head;
+            progress.heard = asked;
+            progress.connected = true;
+        });
         Ok(stream)
     }
 
@@ -190,66 +212,97 @@ impl Watch {
             names_an_object: false,
         })?;
         let stream = self.open(version).await?;
-        let when = Moment { earliest: self.progress.borrow().heard, latest: self.log.now() };
+        let gap =
+            Moment { earliest: self.progress.borrow().heard, latest: self.log.now(), version: None, is_late: true };
         if let Some(why) = blind {
-            self.log.emit(Event::Blind {
-                resource: self.resource.name(),
-                from: when.earliest.as_secs_f64(),
-                why: why.to_owned(),
-            });
-            self.shared
-                .lock()
-                .publish(self.id, &Sighting::Blind { from: when.earliest, to: when.latest, why: why.to_owned() });
+            self.note_blind_span(why);
+            let sighting = Sighting::Blind { from: gap.earliest, to: gap.latest, why: why.to_owned() };
+            self.shared.lock().publish(self.id, &sighting);
         }
         let mut earlier = self.shared.lock().objects.clone();
         for object in objects {
             match earlier.remove(&Key::of(&object)) {
                 Some(known) if *known == object => {}
-                Some(known) if uid(&known) == uid(&object) => self.record("modified", object, when),
-                Some(known) => [("deleted", (*known).clone()), ("added", object)]
-                    .into_iter()
-                    .for_each(|(verb, object)| self.record(verb, object, when)),
-                None if blind.is_some() => self.record("added", object, when),
-                None => self.record("listed", object, Moment::exactly(when.latest)),
+                Some(known) if uid(&known) == uid(&object) => self.record(Verb::Modified, object, gap),
+                Some(known) => {
+                    self.record(Verb::Deleted, Arc::unwrap_or_clone(known), gap);
+                    self.record(Verb::Added, object, gap);
+                }
+                None if blind.is_some() => self.record(Verb::Added, object, gap),
+                None => self.record(Verb::Listed, object, Moment::exactly(gap.latest)),
             }
         }
-        earlier.into_values().for_each(|gone| self.record("deleted", (*gone).clone(), when));
-        self.progress.send_replace(Progress { version, connected: true, heard: asked });
+        for gone in earlier.into_values() {
+            self.record(Verb::Deleted, Arc::unwrap_or_clone(gone), gap);
+        }
+        self.progress.send_modify(|progress| {
+            let reads = std::mem::take(&mut progress.reads);
+            *progress =
+                Progress { version, connected: true, heard: asked, received: asked, reads, ..Progress::default() };
+        });
         Ok(stream)
     }
 
+    fn note_blind_span(&self, why: &str) {
+        let from = self.progress.borrow().heard.as_secs_f64();
+        self.log.emit(Event::Blind { resource: self.resource.name(), from, why: why.to_owned() });
+    }
+
+    /// Puts on the record that the watch is down, if it has been for longer than a reconnection takes.
+    pub fn note_if_down(&self) {
+        if !self.is_flowing() && self.log.now().saturating_sub(self.heard()) > GRACE {
+            self.note_blind_span("the watch was still down at the end");
+        }
+    }
+
     async fn read(&self, stream: &mut Stream) -> Ending {
+        let mut link = self.link.clone();
+        let lapses = stream.lapses;
         loop {
-            let (verb, object) = match stream.next(&self.log).await {
+            // A proof counts only once all that came before it has been read.
+            let event = tokio::select! {
+                biased;
+                event = stream.next(&self.log) => event,
+                Ok(()) = link.changed() => {
+                    let beat = *link.borrow();
+                    if beat.lapses != lapses {
+                        return Ending::Dropped;
+                    }
+                    self.progress.send_modify(|progress| progress.hear(beat.flowing_at));
+                    continue;
+                }
+            };
+            let (verb, object) = match event {
                 Ok(Some(event)) => event,
                 Ok(None) => return Ending::Clean,
                 Err(ending) => return ending,
             };
             let version = version_of(&object).unwrap_or_default();
-            let heard = if version <= stream.replays_until { self.progress.borrow().heard } else { stream.arrived };
+            let mut progress = self.progress.borrow().clone();
+            let when = progress.receive(version, stream.arrived, *link.borrow());
             learn_from(&object);
-            if let Some(object) = (self.reduce)(object).filter(|_| verb != "bookmark") {
-                self.record(&verb, object, Moment { earliest: heard, latest: stream.arrived });
+            if let Some((verb, object)) = verb.zip((self.reduce)(object)) {
+                self.record(verb, object, when);
             }
-            self.progress
-                .send_modify(|progress| (progress.version, progress.heard) = (progress.version.max(version), heard));
+            // Only now, because a reader who sees the version takes the event to have been sent.
+            let Progress { version, heard, received, .. } = progress;
+            self.progress.send_modify(|now| (now.version, now.heard, now.received) = (version, heard, received));
         }
     }
 
-    fn record(&self, verb: &str, object: Value, when: Moment) {
+    fn record(&self, verb: Verb, object: Value, when: Moment) {
         let key = Key::of(&object);
-        let (resource, uid, status) = (self.resource.name(), uid(&object).to_owned(), Status::of(&object));
-        let Key { name, namespace } = key.clone();
         self.log.emit(Event::Change {
-            resource,
-            namespace,
-            name,
-            verb: verb.to_owned(),
-            uid,
-            replayed: when.is_replayed(),
-            status,
+            resource: self.resource.name(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            verb,
+            uid: uid(&object).to_owned(),
+            replayed: when.is_late,
+            earliest: when.is_late.then_some(when.earliest.as_secs_f64()),
+            status: Status::of(&object),
         });
-        let object = (verb != "deleted").then(|| Arc::new(object));
+        let object = (verb != Verb::Deleted).then(|| Arc::new(object));
         let mut shared = self.shared.lock();
         match &object {
             Some(object) => shared.objects.insert(key.clone(), object.clone()),
@@ -258,12 +311,23 @@ impl Watch {
         shared.publish(self.id, &Sighting::Change(Change { key, object, when }));
     }
 
+    /// Everything up to this time has been delivered, as far as the link can prove it.
+    pub fn heard(&self) -> Tick {
+        self.progress.borrow().heard
+    }
+
+    /// Whether events arrive as they happen.
+    pub fn is_flowing(&self) -> bool {
+        let usual_wait = self.link.borrow().usual_wait();
+        let now = self.log.now();
+        let progress = self.progress.borrow();
+        let may_be_replaying = progress.version < progress.replays_until && now < progress.gap_ended + usual_wait;
+        progress.connected && !may_be_replaying && now.saturating_sub(progress.heard) <= usual_wait
+    }
+
     /// Whether the watch has just delivered the write that got `version`.
     pub fn is_fresh(&self, version: u64) -> bool {
-        let progress = *self.progress.borrow();
-        progress.connected
-            && progress.version >= version
-            && self.log.now().saturating_sub(progress.heard) < Duration::from_secs(1)
+        self.is_flowing() && self.version() >= version
     }
 
     /// Waits until the watch has delivered the present state of `targets`, with one read however many they are.
@@ -275,7 +339,11 @@ impl Watch {
             [first, ..] => Target { objects: Objects::all(&first.objects.kind), ..first.clone() },
         };
         let mut outdated = World::select(&self.shared.lock().objects, &read.objects);
-        let fresh = api.read(&read).await?;
+        let asked = self.log.now();
+        self.progress.send_modify(|progress| progress.reads.push(asked));
+        let _reading = Reading(self, asked);
+        // Such a read goes to etcd, where a watch is served from a cache.
+        let fresh = api.versions(&read).await?;
         let (uids, names): (HashSet<_>, HashSet<_>) = fresh.iter().map(|object| (uid(object), name(object))).unzip();
         outdated.retain(|(_, object)| !uids.contains(uid(object)));
         let newest = fresh.iter().filter_map(version_of).max().unwrap_or_default();
@@ -283,13 +351,14 @@ impl Watch {
             self.shared.lock().objects.get(key).is_none_or(|now| !Arc::ptr_eq(now, old))
         };
         self.await_progress(api, |version| version >= newest && outdated.iter().all(is_replaced)).await?;
+        self.progress.send_modify(|progress| progress.heard = progress.heard.max(asked));
         Ok(targets.iter().all(|target| target.objects.name.as_deref().is_some_and(|name| names.contains(name))))
     }
 
     /// Proves that every change to `targets` up to the call has been delivered.
     pub async fn confirm(&self, api: &Api, targets: &[Target]) -> Result<()> {
         // An object's resourceVersion vouches for its whole past. Others may have come and gone, which only a watch can tell.
-        if targets.iter().all(|target| target.objects.name.is_some()) && self.catch_up(api, targets).await? {
+        if self.catch_up(api, targets).await? {
             return Ok(());
         }
         let newest = api.through_outage(|| self.probe()).await?;
@@ -308,9 +377,11 @@ impl Watch {
     }
 
     async fn await_progress(&self, api: &Api, is_enough: impl Fn(u64) -> bool) -> Result<()> {
-        let (start, mut progress) = (Instant::now(), self.progress.subscribe());
+        let start = Instant::now();
+        let mut progress = self.progress.subscribe();
+        let mut moved = (self.version(), start);
         loop {
-            let now = *progress.borrow_and_update();
+            let now = progress.borrow_and_update().clone();
             if now.connected && is_enough(now.version) {
                 return Ok(());
             }
@@ -318,15 +389,19 @@ impl Watch {
                 bail!("the watch on {} has been down for {}", self.resource.name(), span(start.elapsed()));
             }
             // The server has changes that this connection does not bring: it has died without a sound.
-            if timeout(Duration::from_secs(2), progress.changed()).await.is_err() {
+            if now.version != moved.0 || !now.connected {
+                moved = (now.version, Instant::now());
+            } else if moved.1.elapsed() >= SILENCE {
                 self.suspected.notify_waiters();
+                moved.1 = Instant::now();
             }
+            timeout(SILENCE, progress.changed()).await.ok();
         }
     }
 }
 
 impl Shared {
-    fn publish(&mut self, source: SourceId, sighting: &Sighting) {
+    fn publish(&mut self, source: WatchId, sighting: &Sighting) {
         self.subscribers.retain(|subscriber| subscriber.send((source, sighting.clone())).is_ok());
     }
 }

@@ -1,15 +1,16 @@
 //! Shares one watch for each type and namespace among all who need it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::follow::{Sighting, Subscriber, Watch, watch_key};
+use super::follow::{Subscriber, Watch, watch_key};
+use super::link::{self, Beat};
 use crate::api::{Api, Target};
-use crate::judge::{SourceId, World};
+use crate::judge::{Sighted, Sighting, WatchId, World};
 use crate::timeline::Log;
 
 /// A watch that runs for as long as some feed holds it.
@@ -28,24 +29,33 @@ struct Watches {
 pub struct Recorder {
     api: Api,
     log: Log,
+    link: watch::Sender<Beat>,
     watches: Arc<Mutex<Watches>>,
 }
 
 impl Recorder {
     pub fn new(api: Api, log: Log) -> Self {
-        Self { api, log, watches: Arc::default() }
+        Self { api, log, link: watch::Sender::default(), watches: Arc::default() }
+    }
+
+    /// Keeps proving that the link is flowing, until the guard is dropped. The timing of a verdict rests on it.
+    pub fn prove_the_link(&self) -> DropGuard {
+        let stop = CancellationToken::new();
+        let proving = link::prove(self.api.clone(), self.log.clone(), self.link.clone());
+        self.api.runtime().spawn(stop.clone().run_until_cancelled_owned(proving));
+        stop.drop_guard()
+    }
+
+    /// Puts each watch that is down on the record.
+    pub async fn note_what_is_down(&self) {
+        for running in self.watches.lock().await.by_key.values().filter_map(Weak::upgrade) {
+            running.watch.note_if_down();
+        }
     }
 
     pub fn feed(&self) -> Feed {
         let (subscriber, incoming) = mpsc::unbounded_channel();
-        Feed {
-            recorder: self.clone(),
-            subscriber,
-            incoming,
-            unread: VecDeque::new(),
-            sources: HashMap::new(),
-            worlds: HashMap::new(),
-        }
+        Feed { recorder: self.clone(), subscriber, incoming, sources: HashMap::new(), worlds: HashMap::new() }
     }
 
     async fn running(&self, target: &Target) -> Result<Arc<Running>> {
@@ -54,10 +64,12 @@ impl Recorder {
             return Ok(running);
         }
         watches.started += 1;
-        let (id, api, log, owned, stop) =
-            (watches.started, self.api.clone(), self.log.clone(), target.clone(), CancellationToken::new());
-        let (watch, stream) =
-            self.api.runtime().spawn(async move { Watch::start(id, &api, &log, &owned).await }).await??;
+        let id = watches.started;
+        let Self { api, log, link, .. } = self.clone();
+        let owned = target.clone();
+        let starting = async move { Watch::start(id, &api, &log, link.subscribe(), &owned).await };
+        let (watch, stream) = self.api.runtime().spawn(starting).await??;
+        let stop = CancellationToken::new();
         self.api.runtime().spawn(stop.clone().run_until_cancelled_owned(watch.clone().follow(stream)));
         let running = Arc::new(Running { watch, _following: stop.drop_guard() });
         watches.by_key.insert(watch_key(target), Arc::downgrade(&running));
@@ -69,10 +81,9 @@ impl Recorder {
 pub struct Feed {
     recorder: Recorder,
     subscriber: Subscriber,
-    incoming: mpsc::UnboundedReceiver<(SourceId, Sighting)>,
-    unread: VecDeque<(SourceId, Sighting)>,
+    incoming: mpsc::UnboundedReceiver<Sighted>,
     sources: HashMap<String, Arc<Running>>,
-    worlds: HashMap<SourceId, World>,
+    worlds: HashMap<WatchId, World>,
 }
 
 impl Feed {
@@ -92,35 +103,29 @@ impl Feed {
         self.sources.get(&watch_key(target)).map(|running| running.watch.clone())
     }
 
-    pub fn world(&self, source: SourceId) -> Option<&World> {
+    pub fn world(&self, source: WatchId) -> Option<&World> {
         self.worlds.get(&source)
     }
 
     /// The next sighting. It counts towards [`Self::world`] only once it is passed to [`Self::apply`].
-    pub async fn next(&mut self) -> (SourceId, Sighting) {
-        match self.unread.pop_front() {
-            Some(sighting) => sighting,
-            None => match self.incoming.recv().await {
-                Some(sighting) => sighting,
-                // The feed holds a sender itself, so the channel stays open.
-                None => std::future::pending().await,
-            },
+    pub async fn next(&mut self) -> Sighted {
+        match self.incoming.recv().await {
+            Some(sighted) => sighted,
+            // The feed holds a sender itself, so the channel stays open.
+            None => std::future::pending().await,
         }
     }
 
-    pub fn next_arrived(&mut self) -> Option<(SourceId, Sighting)> {
-        self.unread.pop_front().or_else(|| self.incoming.try_recv().ok())
+    /// The same, if there is one already.
+    pub fn next_arrived(&mut self) -> Option<Sighted> {
+        self.incoming.try_recv().ok()
     }
 
-    pub fn apply(&mut self, source: SourceId, sighting: &Sighting) {
+    /// Brings [`Self::world`] up to this sighting.
+    pub fn apply(&mut self, source: WatchId, sighting: &Sighting) {
         if let (Some(world), Sighting::Change(change)) = (self.worlds.get_mut(&source), sighting) {
             world.apply(change);
         }
-    }
-
-    /// Returns sightings to the front of the feed, for the next step to read.
-    pub fn put_back(&mut self, sightings: Vec<(SourceId, Sighting)>) {
-        sightings.into_iter().rev().for_each(|sighting| self.unread.push_front(sighting));
     }
 
     /// Waits for a sighting, and applies it and all others that have arrived.

@@ -1,16 +1,17 @@
 //! The events of one watch request, as they come off the wire.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::api::{Api, ApiError, Call, ObjectId};
 use crate::judge::Tick;
 use crate::object::text_at;
-use crate::timeline::Log;
+use crate::timeline::{Log, Verb};
 
 pub enum Ending {
     Clean,
@@ -25,8 +26,8 @@ pub struct Stream {
     lines: VecDeque<Vec<u8>>,
     /// When the latest event came in.
     pub arrived: Tick,
-    /// Events up to this resourceVersion happened while there was no connection.
-    pub replays_until: u64,
+    /// How often the link had lapsed when it was opened.
+    pub lapses: u64,
 }
 
 pub fn version_of(object: &Value) -> Option<u64> {
@@ -49,7 +50,7 @@ impl Stream {
             partial: Vec::new(),
             lines: VecDeque::new(),
             arrived: Tick::ZERO,
-            replays_until: 0,
+            lapses: 0,
         })
     }
 
@@ -60,7 +61,7 @@ impl Stream {
             let mut stream = Self::open(&api, &path, from, 1).await?;
             loop {
                 match stream.next(&log).await {
-                    Ok(Some((verb, _))) if verb == "bookmark" => {}
+                    Ok(Some((None, _))) => {}
                     Ok(Some((_, object))) => newest = newest.max(version_of(&object).unwrap_or_default()),
                     Ok(None) if started.elapsed() >= Duration::from_secs(1) => return Ok(newest),
                     _ => return Err(ApiError::Unreachable("a watch was cut short".into())),
@@ -72,8 +73,8 @@ impl Stream {
             .unwrap_or(Err(ApiError::Unreachable("a watch did not end in time".into())))
     }
 
-    /// The next event, `None` at a clean end.
-    pub async fn next(&mut self, log: &Log) -> Result<Option<(String, Value)>, Ending> {
+    /// The next event, `None` at a clean end. A bookmark has no verb.
+    pub async fn next(&mut self, log: &Log) -> Result<Option<(Option<Verb>, Value)>, Ending> {
         while self.lines.is_empty() {
             let Some(frame) = self.body.frame().await else {
                 return if self.partial.is_empty() { Ok(None) } else { Err(Ending::Dropped) };
@@ -92,16 +93,18 @@ impl Stream {
             }
         }
         let mut event: Value = serde_json::from_slice(&self.lines.pop_front().unwrap_or_default()).unwrap_or_default();
-        let (verb, object) =
-            (text_at(&event, "/type").to_lowercase(), event.get_mut("object").map(Value::take).unwrap_or_default());
-        match verb.as_str() {
-            "error" if matches!(object["code"].as_u64(), Some(429 | 503)) => Err(Ending::Dropped),
-            "error" => Err(Ending::HistoryLost(format!(
+        let object = event.get_mut("object").map(Value::take).unwrap_or_default();
+        match text_at(&event, "/type") {
+            "ERROR" if matches!(object["code"].as_u64(), Some(429 | 503)) => Err(Ending::Dropped),
+            "ERROR" => Err(Ending::HistoryLost(format!(
                 "the server no longer has the history ({})",
                 text_at(&object, "/message")
             ))),
             _ if version_of(&object).is_none() => Err(Ending::HistoryLost("an event could not be read".into())),
-            _ => Ok(Some((verb, object))),
+            "ADDED" => Ok(Some((Some(Verb::Added), object))),
+            "DELETED" => Ok(Some((Some(Verb::Deleted), object))),
+            "BOOKMARK" => Ok(Some((None, object))),
+            _ => Ok(Some((Some(Verb::Modified), object))),
         }
     }
 }
@@ -115,8 +118,8 @@ pub async fn next_state(api: &Api, log: &Log, id: &ObjectId, from: u64) -> Resul
     let runtime = api.runtime().clone();
     let read = async move {
         let mut stream = api.through_outage(|| Stream::open_call(&api, call.clone(), from, 1)).await.ok()?;
-        let (verb, object) = stream.next(&log).await.ok()?.filter(|(verb, _)| verb != "bookmark")?;
-        Some((verb != "deleted").then_some(object))
+        let (verb, object) = stream.next(&log).await.ok()??;
+        Some((verb? != Verb::Deleted).then_some(object))
     };
     let state = runtime.spawn(tokio::time::timeout(Duration::from_secs(6), read)).await;
     state

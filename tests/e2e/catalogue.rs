@@ -1,14 +1,11 @@
 //! Every shipped case passes on the fix and fails on its bug.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
 
-use operator_e2e::internal::{Change, Expectation, Judge, Key, Mode, Moment, Node, Place, Variables, Verdict, World};
 use rstest::rstest;
-use serde_json::{Value, json};
 
 use crate::support::binary::Desk;
+use crate::support::script::{Line, Script};
 
 const FOUNDING: [&str; 6] = [
     "delete-provisioning-cr",
@@ -104,119 +101,79 @@ fn cases_for_other_clusters_pass_there_and_share_one_upgrade() {
     assert_eq!(run.file("timeline.jsonl").matches("upgrade-started").count(), 1);
 }
 
-/// A scripted change: at this second, this object has these conditions (`Type=Status/Reason`), or is gone.
-type Scripted = (u64, &'static str, &'static str);
-
 const HEALTHY: &str = "Available=True Progressing=False Degraded=False";
-const WORKER_REBOOTS: [Scripted; 2] = [(40, "node/w", "Ready=Unknown"), (200, "node/w", "Ready=True")];
+const PROGRESSING: &str = "Available=True Progressing=True/Reconciling Degraded=False";
+const DEGRADED: &str = "Available=True Progressing=False Degraded=True";
+const DOWN: &str = "Available=False Progressing=False Degraded=False";
+const RESTORE: &str = "# undo the changes above, in reverse";
 
-/// No stand-in exists for these operators. Each row: the case, a correct cluster's timeline, and what the bug adds.
-fn scripted_timelines() -> Vec<(&'static str, Vec<Scripted>, Vec<Scripted>)> {
-    let at_rest = |operator| {
-        [&[(0, operator, HEALTHY), (0, "node/w", "Ready=True"), (0, "bmh/w", "")][..], &WORKER_REBOOTS].concat()
+/// The operator has these conditions from the 60th second until another.
+fn spell(operator: &'static str, conditions: &'static str, until: u64) -> Vec<Line> {
+    vec![(60, operator, conditions), (until, operator, HEALTHY)]
+}
+
+/// No stand-in exists for these operators. Each row: the case, a correct cluster's record, and what the bug adds.
+fn scripted_records() -> Vec<(&'static str, Script, Vec<Line>)> {
+    let at_rest = |operator| Script::new(&[(0, operator, HEALTHY)]);
+    let loses_a_node =
+        |operator| at_rest(operator).with(&[(40, "node/worker", "Ready=Unknown"), (200, "node/worker", "Ready=True")]);
+    let reboot = |script: Script, node: &str| script.action(&format!("ssh core@{node} sudo systemctl reboot"), 30, 210);
+    let stops_kubelet = |script: Script| script.action("ssh core@worker 'sudo systemctl stop kubelet'", 30, 31);
+    let drains = |script: Script, node: &str, at: u64| {
+        script
+            .action(&format!("oc adm drain {node} --ignore-daemonsets --delete-emptydir-data"), at, at + 5)
+            .action(&format!("ssh core@{node} sudo systemctl reboot"), at + 10, at + 200)
+            .action(RESTORE, at + 210, at + 211)
     };
-    let spell = |operator, conditions, until| vec![(60, operator, conditions), (until, operator, HEALTHY)];
-    let (progressing, degraded, down) = (
-        "Available=True Progressing=True/Reconciling Degraded=False",
-        "Available=True Progressing=False Degraded=True",
-        "Available=False Progressing=False Degraded=False",
-    );
-    let rolling = [
-        at_rest("co/baremetal"),
-        spell("co/machine-config", progressing, 900),
-        spell("co/baremetal", "Progressing=True/SyncingResources", 61),
-    ]
-    .concat();
-    let removed =
-        vec![(0, "co/image-registry", HEALTHY), (0, "configs.imageregistry/cluster", "Available=True/Removed")];
-    let mut rows = vec![
+    let rolling = at_rest("co/baremetal")
+        .with(&[(0, "co/machine-config", HEALTHY)])
+        .with(&spell("co/machine-config", PROGRESSING, 900))
+        .with(&spell("co/baremetal", "Progressing=True/SyncingResources", 61))
+        .action("oc adm upgrade --allow-explicit-upgrade --to-image \"$IMAGE\"", 30, 1000);
+    let removed = at_rest("co/image-registry").with(&[(0, "configs.imageregistry/cluster", "Available=True/Removed")]);
+    let moves = || loses_a_node("co/console").with(&[(45, "co/console", DOWN), (50, "co/console", HEALTHY)]);
+    let stays_down = || spell("co/console", DOWN, 600);
+    let control_plane = [("master-0", 20), ("master-1", 820), ("master-2", 1620)];
+    vec![
         (
             "baremetal-quiet-while-machine-config-rolls",
             rolling,
-            vec![(100, "co/baremetal", progressing), (101, "co/baremetal", HEALTHY)],
+            vec![(100, "co/baremetal", PROGRESSING), (101, "co/baremetal", HEALTHY)],
         ),
-        ("image-registry-removed", removed, vec![(0, "co/image-registry", down)]),
+        ("image-registry-removed", removed, vec![(0, "co/image-registry", DOWN)]),
         (
             "machine-config-without-image-registry",
             at_rest("co/machine-config"),
-            vec![(0, "co/machine-config", degraded)],
+            vec![(0, "co/machine-config", DEGRADED)],
         ),
-        ("network-quiet-on-reboot", at_rest("co/network"), spell("co/network", progressing, 90)),
-        ("ingress-quiet-on-reboot", at_rest("co/ingress"), spell("co/ingress", progressing, 90)),
-        ("etcd-not-degraded-on-reboot", at_rest("co/etcd"), spell("co/etcd", degraded, 200)),
-        ("dns-not-degraded-by-lost-node", at_rest("co/dns"), spell("co/dns", degraded, 200)),
-    ];
-    for id in
-        ["reboot-worker", "restart-kubelet", "power-cycle-worker", "rolling-reboot", "rolling-reboot-control-plane"]
-    {
-        rows.push((
-            id,
-            [at_rest("co/console"), vec![(5, "co/console", down), (10, "co/console", HEALTHY)]].concat(),
-            spell("co/console", down, 600),
-        ));
-    }
-    rows
-}
-
-fn scripted_object(object: &str, conditions: &str) -> Value {
-    let condition = |text: &str| {
-        let parts: Vec<_> = text.split(['=', '/']).collect();
-        json!({"type": parts[0], "status": parts[1], "reason": parts.get(2)})
-    };
-    let status = json!({
-        "conditions": conditions.split_whitespace().map(condition).collect::<Vec<_>>(),
-        "versions": [{"name": "operator", "version": "4.22.0"}], "provisioning": {"state": "provisioned"},
-    });
-    json!({"metadata": {"name": object.split('/').nth(1), "uid": object}, "status": status})
-}
-
-fn judge_on(expectation: &Expectation, timeline: &[Scripted]) -> Verdict {
-    let (watched, end): (Vec<_>, _) = (expectation.watched().cloned().collect(), Duration::from_secs(3600));
-    let mut changes = Vec::new();
-    for (second, object, conditions) in timeline {
-        let value = scripted_object(object, conditions);
-        let change = Change {
-            key: Key::of(&value),
-            object: Some(Arc::new(value)),
-            when: Moment::exactly(Duration::from_secs(*second)),
-        };
-        changes.extend(
-            (0..watched.len())
-                .filter(|role| object.split('/').next() == Some(&watched[*role].kind))
-                .map(|role| (role, change.clone())),
-        );
-    }
-    changes.sort_by_key(|(_, change)| change.when.latest);
-    let (initial, later): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(_, change)| change.when.latest.is_zero());
-    let mut worlds = vec![World::default(); watched.len()];
-    initial.iter().for_each(|(role, change)| worlds[*role].apply(change));
-    let snapshots: Vec<_> = worlds.iter().zip(&watched).map(|(world, objects)| world.snapshot(objects)).collect();
-    let mut judge = Judge::new(expectation.clone(), &snapshots, Duration::ZERO, None);
-    judge.begin(Duration::ZERO);
-    judge.end_at(end);
-    if matches!(expectation.mode, Mode::Is(_)) {
-        judge.read(&snapshots[0].present.iter().map(|(_, object)| object.clone()).collect::<Vec<_>>(), Duration::ZERO);
-    }
-    later.iter().for_each(|(role, change)| judge.observe(*role, change));
-    judge.confirm(end * 2);
-    judge.outcome().unwrap().1.verdict
+        ("network-quiet-on-reboot", reboot(loses_a_node("co/network"), "worker"), spell("co/network", PROGRESSING, 90)),
+        (
+            "ingress-quiet-on-reboot",
+            drains(loses_a_node("co/ingress"), "worker", 20),
+            spell("co/ingress", PROGRESSING, 90),
+        ),
+        ("etcd-not-degraded-on-reboot", reboot(at_rest("co/etcd"), "master-0"), spell("co/etcd", DEGRADED, 200)),
+        ("dns-not-degraded-by-lost-node", stops_kubelet(loses_a_node("co/dns")), spell("co/dns", DEGRADED, 200)),
+        ("reboot-worker", drains(moves(), "worker", 20), stays_down()),
+        ("restart-kubelet", stops_kubelet(moves()).action(RESTORE, 100, 101), stays_down()),
+        ("power-cycle-worker", moves().action("# power-cycle worker through its BMC", 30, 210), stays_down()),
+        ("rolling-reboot", drains(moves(), "worker", 20), stays_down()),
+        (
+            "rolling-reboot-control-plane",
+            control_plane.into_iter().fold(moves(), |script, (node, at)| drains(script, node, at)),
+            stays_down(),
+        ),
+    ]
 }
 
 #[test]
 fn cases_without_a_stand_in_tell_a_scripted_bug_from_its_fix() {
-    let (cases, mut variables) = (operator_e2e::internal::built_in().unwrap(), Variables::default());
-    ["worker", "master"].iter().for_each(|name| variables.set(name, Node::string(&Place::new("", 0), "w")));
-    for (id, fixed, bug) in scripted_timelines() {
-        let case = cases.iter().find(|case| case.meta.id == id).unwrap();
-        let of_steps = case.steps().into_iter().flatten().flat_map(|step| step.filled(&variables).unwrap().expect);
-        let expectations: Vec<_> = of_steps.chain(case.meta.throughout.clone()).collect();
-        let verdict =
-            |timeline: &[Scripted]| expectations.iter().map(|expectation| judge_on(expectation, timeline)).max();
-        assert_eq!(
-            [verdict(&fixed), verdict(&[fixed.clone(), bug].concat())],
-            [Some(Verdict::Passed), Some(Verdict::Failed)],
-            "{id}"
-        );
+    let desk = Desk::new();
+    for (id, fixed, bug) in scripted_records() {
+        for (script, verdict) in [(fixed.clone(), "passed"), (fixed.with(&bug), "failed")] {
+            desk.write("record/timeline.jsonl", script.timeline(id));
+            desk.run(&format!("run --id {id} --replay record")).judged(id, verdict, "");
+        }
     }
 }
 
@@ -224,6 +181,6 @@ fn cases_without_a_stand_in_tell_a_scripted_bug_from_its_fix() {
 fn the_matrix_covers_every_shipped_case() {
     let cases = operator_e2e::internal::built_in().unwrap();
     let covered: BTreeSet<_> =
-        CAUGHT_ON_STAND_INS.iter().copied().chain(scripted_timelines().into_iter().map(|row| row.0)).collect();
+        CAUGHT_ON_STAND_INS.iter().copied().chain(scripted_records().into_iter().map(|row| row.0)).collect();
     assert_eq!(covered, cases.iter().map(|case| case.meta.family()).collect());
 }

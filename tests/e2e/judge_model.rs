@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use operator_e2e::internal::{Change, Expectation, Judge, Key, Moment, Snapshot, Verdict, document};
+use operator_e2e::internal::{Change, Expectation, Judge, Key, Moment, Outset, Role, Snapshot, Verdict, document};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rstest::rstest;
@@ -33,25 +33,25 @@ impl Timeline {
     }
 }
 
+fn at(millisecond: u64) -> Moment {
+    Moment::exactly(Duration::from_millis(millisecond))
+}
+
 fn change(available: bool, earliest: u64, latest: u64) -> Change {
     let object = json!({"metadata": {"name": "x"}, "status": {"conditions": [{"type": "Available", "status": if available { "True" } else { "False" }}]}});
     Change {
         key: Key::of(&object),
         object: Some(Arc::new(object)),
-        when: Moment { earliest: Duration::from_millis(earliest), latest: Duration::from_millis(latest) },
+        when: Moment { earliest: Duration::from_millis(earliest), ..at(latest) },
     }
 }
 
 fn open(rule: &str, available: bool, origin: u64) -> Judge {
     let expectation = Expectation::parse(&document("test", &format!("{{object: co/x, {rule}}}")).unwrap()).unwrap();
     let first = change(available, 0, 0);
-    let mut judge = Judge::new(
-        expectation,
-        &[Snapshot { present: vec![(first.key, first.object.unwrap())], gone: Vec::new() }],
-        Duration::ZERO,
-        None,
-    );
-    judge.begin(Duration::from_millis(origin));
+    let snapshot = Snapshot { present: vec![(first.key, first.object.unwrap())], ..Snapshot::default() };
+    let mut judge = Judge::new(expectation, &[Outset { snapshot, ..Outset::default() }], at(0), None);
+    judge.begin(at(origin));
     judge
 }
 
@@ -60,13 +60,13 @@ fn verdict(rule: &str, timeline: &Timeline, origin: u64, outage: (u64, u64)) -> 
     let mut judge = open(rule, timeline.0, origin);
     for (at, value) in &timeline.1 {
         let (earliest, latest) = if (outage.0..outage.1).contains(at) { outage } else { (*at, *at) };
-        judge.observe(0, &change(*value, earliest, latest));
+        judge.observe(Role::Subject, &change(*value, earliest, latest));
     }
     judge.confirm(Duration::from_millis(HORIZON));
     judge.outcome().unwrap().1.verdict
 }
 
-/// Exact without an outage. With one, it may be blocked, but never passes where the model fails.
+/// Exact without an outage. With one, it may be blocked, but is never wrong.
 fn agrees(rule: &str, timeline: &Timeline, origin: u64, outage: (u64, u64), passes: bool) -> Result<(), TestCaseError> {
     prop_assert_eq!(
         verdict(rule, timeline, origin, (0, 0)),
@@ -74,8 +74,10 @@ fn agrees(rule: &str, timeline: &Timeline, origin: u64, outage: (u64, u64), pass
         "{}",
         rule
     );
-    prop_assert!(
-        passes || verdict(rule, timeline, origin, (outage.0 * 2, (outage.0 + outage.1) * 2)) != Verdict::Passed,
+    let wrong = if passes { Verdict::Failed } else { Verdict::Passed };
+    prop_assert_ne!(
+        verdict(rule, timeline, origin, (outage.0 * 2, (outage.0 + outage.1) * 2)),
+        wrong,
         "{} with an outage",
         rule
     );
@@ -128,7 +130,7 @@ fn a_blind_span_blocks_unless_a_violation_was_seen(
 ) {
     let mut judge = open(rule, true, 0);
     judge.blind(Duration::from_millis(10), Duration::from_millis(20), "lost");
-    judge.observe(0, &change(!goes_down, 30, 30));
+    judge.observe(Role::Subject, &change(!goes_down, 30, 30));
     judge.confirm(Duration::from_millis(HORIZON));
     assert_eq!(judge.outcome().unwrap().1.verdict, expected);
 }
@@ -150,7 +152,7 @@ fn a_spell_that_arrives_in_one_burst_is_held_against_its_stamps(#[case] ended: &
     for (available, stamp) in [(false, "2027-01-01T00:00:00Z"), (true, ended)] {
         let mut change = change(available, 20_000, 20_000);
         Arc::make_mut(change.object.as_mut().unwrap())["status"]["conditions"][0]["lastTransitionTime"] = stamp.into();
-        judge.observe(0, &change);
+        judge.observe(Role::Subject, &change);
     }
     judge.confirm(Duration::from_secs(60));
     assert_eq!(judge.outcome().unwrap().1.verdict, expected);

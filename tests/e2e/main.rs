@@ -7,6 +7,7 @@ mod catalogue;
 mod comparison;
 mod docs;
 mod hazards;
+mod imports;
 mod judge_model;
 mod kept;
 mod kind;

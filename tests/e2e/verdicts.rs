@@ -227,7 +227,12 @@ fn known_issues_excuse_only_what_they_describe() {
     desk.case("strict", "disturbs: [baremetal]
 steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/baremetal, stays: {Available: True, Progressing: False}, for: 20s}]}]");
     let run = |entry: &str| {
-        desk.write("known.yaml", format!("- {{bug: 'https://bugs.example.com/1', case: strict, {entry}}}"));
+        // The operator gives no reason for being unavailable, and that clause needs an entry of its own.
+        let unavailable = "- {bug: b, case: strict, message: 'Available=False$', expires: 2999-01-01}";
+        desk.write(
+            "known.yaml",
+            format!("- {{bug: 'https://bugs.example.com/1', case: strict, {entry}}}\n{unavailable}"),
+        );
         desk.run(&format!("run cases --known-issues known.yaml --time-scale 0.05 {}", cluster.flag()))
     };
     run("reason: ResourceNotFound, longest: 30s, releases: '>=4.19', expires: 2999-01-01").exits(0).judged(

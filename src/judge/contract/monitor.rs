@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::rules::{Breach, RULES, Rule};
 use super::upgrade::{Leniency, Upgrade, UpgradeSummary};
 use super::{Finding, Severity};
-use crate::judge::observation::Tick;
+use crate::judge::moment::{Moment, Tick};
 use crate::judge::status::Status;
 use crate::model::Facts;
 use crate::text::span;
@@ -66,7 +66,10 @@ impl Monitor {
     }
 
     /// Takes in an operator's status, or `None` when it is deleted. `initial` marks the first list.
-    pub fn observe(&mut self, at: Tick, operator: &str, status: Option<&Status>, initial: bool) {
+    ///
+    /// A spell whose events were held back is taken to have lasted as long as it may have.
+    pub fn observe(&mut self, when: Moment, operator: &str, status: Option<&Status>, initial: bool) {
+        let at = when.latest;
         if status.is_some() && !initial && !self.operators.contains_key(operator) {
             self.newborn.insert(operator.to_owned());
         }
@@ -80,7 +83,7 @@ impl Monitor {
                 (Some(breach), Some(spell)) if spell.reason == breach.reason() => {}
                 (breach, earlier) => {
                     // A new reason is a new finding, but the spell is unbroken, and one from the start stays so.
-                    let since = earlier.map_or(at, |spell| spell.since);
+                    let since = earlier.map_or(when.earliest, |spell| spell.since);
                     let was_initial = self.close(&key, at) == Some(Setting::AtStart);
                     breach
                         .into_iter()
@@ -253,7 +256,7 @@ mod tests {
     fn monitoring(operator: &str, release: &str) -> Monitor {
         let mut monitor = Monitor::default();
         monitor.set_facts(Facts { release: Some(release.into()), ..Facts::default() });
-        monitor.observe(minute(0), operator, Some(&status("True", "False", release)), true);
+        monitor.observe(Moment::exactly(minute(0)), operator, Some(&status("True", "False", release)), true);
         monitor
     }
 
@@ -267,8 +270,8 @@ mod tests {
     fn an_outage_is_a_note_if_disturbed_and_else_a_warning(#[case] disturbs: String, #[case] expected: &str) {
         let mut monitor = monitoring("dns", "4.22.0");
         monitor.case_started("a-case", &[disturbs]);
-        monitor.observe(minute(1), "dns", Some(&status("False", "False", "4.22.0")), false);
-        monitor.observe(minute(2), "dns", Some(&status("True", "False", "4.22.0")), false);
+        monitor.observe(Moment::exactly(minute(1)), "dns", Some(&status("False", "False", "4.22.0")), false);
+        monitor.observe(Moment::exactly(minute(2)), "dns", Some(&status("True", "False", "4.22.0")), false);
         monitor.case_ended("a-case", true);
         assert_eq!(found(&monitor), [expected]);
         assert_eq!(monitor.findings(minute(3))[0].cases, ["a-case"]);
@@ -284,15 +287,15 @@ mod tests {
         let mut monitor = monitoring("dns", "4.22.0");
         let mut broken = status("True", "False", "4.22.0");
         broken.conditions.pop();
-        monitor.observe(minute(1), "dns", Some(&broken), initial);
+        monitor.observe(Moment::exactly(minute(1)), "dns", Some(&broken), initial);
         assert_eq!(found(&monitor), [expected]);
     }
 
     #[test]
     fn an_operator_that_is_created_empty_fails_nothing() {
         let mut monitor = monitoring("dns", "4.22.0");
-        monitor.observe(minute(1), "new", Some(&Status::default()), false);
-        monitor.observe(minute(2), "new", Some(&status("True", "False", "4.22.0")), false);
+        monitor.observe(Moment::exactly(minute(1)), "new", Some(&Status::default()), false);
+        monitor.observe(Moment::exactly(minute(2)), "new", Some(&status("True", "False", "4.22.0")), false);
         assert!(found(&monitor).iter().all(|finding| finding.starts_with("note")));
     }
 
@@ -304,11 +307,22 @@ mod tests {
     fn an_outage_in_an_upgrade(#[case] operator: &str, #[case] to: &str, #[case] minutes: u64, #[case] expected: &str) {
         let mut monitor = monitoring(operator, "4.20.0");
         monitor.upgrade_started(minute(1));
-        monitor.observe(minute(2), operator, Some(&status("False", "True", "4.20.0")), false);
-        monitor.observe(minute(2 + minutes), operator, Some(&status("True", "False", to)), false);
+        monitor.observe(Moment::exactly(minute(2)), operator, Some(&status("False", "True", "4.20.0")), false);
+        monitor.observe(Moment::exactly(minute(2 + minutes)), operator, Some(&status("True", "False", to)), false);
         monitor.upgrade_ended(minute(20), to, true);
         assert_eq!(found(&monitor), [expected]);
         assert_eq!(monitor.upgrade_summary().unwrap().operators[0].took_seconds, Some(minutes as f64 * 60.0));
+    }
+
+    #[test]
+    fn an_outage_that_is_replayed_keeps_its_length() {
+        let mut monitor = monitoring("ingress", "4.21.0");
+        monitor.upgrade_started(minute(1));
+        let replayed = Moment { earliest: minute(2), latest: minute(22), version: None, is_late: true };
+        monitor.observe(replayed, "ingress", Some(&status("False", "False", "4.21.0")), false);
+        monitor.observe(replayed, "ingress", Some(&status("True", "False", "4.21.1")), false);
+        monitor.upgrade_ended(minute(23), "4.21.1", true);
+        assert_eq!(found(&monitor), ["error upgrade-available"]);
     }
 
     #[test]
@@ -318,9 +332,9 @@ mod tests {
         for (at, reason) in [(2, "One"), (8, "Two")] {
             let mut down = status("False", "False", "4.21.0");
             down.conditions[0].reason = reason.into();
-            monitor.observe(minute(at), "ingress", Some(&down), false);
+            monitor.observe(Moment::exactly(minute(at)), "ingress", Some(&down), false);
         }
-        monitor.observe(minute(14), "ingress", Some(&status("True", "False", "4.21.1")), false);
+        monitor.observe(Moment::exactly(minute(14)), "ingress", Some(&status("True", "False", "4.21.1")), false);
         monitor.upgrade_ended(minute(20), "4.21.1", true);
         assert_eq!(found(&monitor)[0], "error upgrade-available");
     }
@@ -332,8 +346,8 @@ mod tests {
     fn a_slow_or_unsettled_operator(#[case] operator: &str, #[case] progressing: &str, #[case] expected: &[&str]) {
         let mut monitor = monitoring(operator, "4.21.0");
         monitor.upgrade_started(minute(1));
-        monitor.observe(minute(2), operator, Some(&status("True", "True", "4.21.0")), false);
-        monitor.observe(minute(60), operator, Some(&status("True", progressing, "4.22.0")), false);
+        monitor.observe(Moment::exactly(minute(2)), operator, Some(&status("True", "True", "4.21.0")), false);
+        monitor.observe(Moment::exactly(minute(60)), operator, Some(&status("True", progressing, "4.22.0")), false);
         monitor.upgrade_ended(minute(70), "4.22.0", true);
         assert_eq!(found(&monitor), expected);
     }

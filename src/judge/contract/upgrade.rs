@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::Rule;
 use super::{Finding, Severity};
-use crate::judge::observation::Tick;
+use crate::judge::moment::Tick;
 use crate::judge::status::Status;
 use crate::model::Version;
 use crate::text::span;

@@ -25,6 +25,8 @@ pub struct Started {
     log: PathBuf,
     artifacts: PathBuf,
     folder: Arc<TempDir>,
+    /// For a live `run`: the command that judges the same cases against its record.
+    replay: Option<Command>,
 }
 
 pub struct Finished {
@@ -82,11 +84,23 @@ impl Desk {
             log,
             artifacts,
             folder: self.folder.clone(),
+            replay: None,
         }
     }
 
+    /// In a test, each `run` is replayed as it ends, and must come out the same.
     pub fn start(&self, arguments: &str) -> Started {
-        self.spawn(self.command(BINARY).args(shlex::split(arguments).unwrap()))
+        let words = shlex::split(arguments).unwrap();
+        let mut started = self.spawn(self.command(BINARY).args(&words));
+        if env!("CARGO_CRATE_NAME") == "e2e"
+            && words.first().is_some_and(|word| word == "run")
+            && !arguments.contains("--replay")
+        {
+            let mut replay = self.command(BINARY);
+            replay.args(words.iter().take_while(|word| !word.starts_with('-')));
+            started.replay = Some(replay);
+        }
+        started
     }
 
     pub fn run(&self, arguments: &str) -> Finished {
@@ -131,12 +145,16 @@ impl Started {
     }
 
     pub fn finish(mut self) -> Finished {
-        Finished {
+        let finished = Finished {
             code: self.child.wait().unwrap().code(),
             text: self.text(),
             artifacts: self.artifacts.clone(),
             _folder: self.folder.clone(),
+        };
+        if let Some(replay) = self.replay.take() {
+            finished.assert_replays_the_same(replay);
         }
+        finished
     }
 }
 
@@ -147,6 +165,33 @@ impl Drop for Started {
 }
 
 impl Finished {
+    fn assert_replays_the_same(&self, mut replay: Command) {
+        let read = |folder: &Path| serde_json::from_slice::<Value>(&fs::read(folder.join("results.json")).ok()?).ok();
+        let Some(live) = read(&self.artifacts).filter(|results| results["finished"] == true) else { return };
+        let cases = live["cases"].as_array().unwrap();
+        let output = TempDir::new().unwrap();
+        for case in cases {
+            replay.args(["--id", case["id"].as_str().unwrap()]);
+        }
+        let said = replay.arg("--replay").arg(&self.artifacts).arg("--artifacts").arg(output.path()).output().unwrap();
+        let again = read(output.path()).unwrap_or_else(|| panic!("no replay: {said:?}"));
+        for case in cases {
+            let replayed = again["cases"].as_array().unwrap().iter().find(|other| other["id"] == case["id"]).unwrap();
+            let [message, replayed_message] = [case, replayed].map(|one| one["message"].as_str().unwrap());
+            let needs_a_secret = replayed["verdict"] == "blocked"
+                && ["leaves out", "lacks the command's output"].iter().any(|words| replayed_message.contains(words));
+            let is_the_same = replayed["verdict"] == case["verdict"]
+                && (message == replayed_message || message.contains("[redacted]"));
+            assert!(
+                is_the_same || needs_a_secret,
+                "{} replays as {}:\n{replayed_message}\nLive it was {}:\n{message}",
+                case["id"],
+                replayed["verdict"],
+                case["verdict"]
+            );
+        }
+    }
+
     /// For a command that wrote its reports elsewhere.
     pub fn with_artifacts(self, artifacts: PathBuf) -> Self {
         Self { artifacts, ..self }

@@ -3,6 +3,7 @@
 pub mod binary;
 pub mod cluster;
 pub mod relay;
+pub mod script;
 pub mod sshd;
 
 use std::path::PathBuf;

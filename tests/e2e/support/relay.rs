@@ -187,7 +187,8 @@ async fn carry(
                 let count @ 1.. = count? else { return Ok(()) };
                 let mut request = up[..count].to_vec();
                 let line = String::from_utf8_lossy(&request).split_once(" HTTP/1.1\r\n").map(|(line, _)| line.to_owned());
-                if let Some(line) = line {
+                // Pings are no requests.
+                if let Some(line) = line.filter(|line| line != "OPTIONS *") {
                     let answer = faults.lock().take(&line);
                     match answer.await.unwrap_or(Fault::None) {
                         Fault::Throttled => return refuse(&mut client, 429, &mut request).await,

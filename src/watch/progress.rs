@@ -1,0 +1,51 @@
+//! How far a watch is known to have got, and so when each of its events can have happened.
+
+use super::link::Beat;
+use crate::judge::{Moment, Tick};
+
+/// The state of a watch's connection.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// The resourceVersion of the latest event.
+    pub version: u64,
+    /// Whether a request is open.
+    pub connected: bool,
+    /// Everything up to this time has been delivered, if the connection is as well as the link.
+    pub heard: Tick,
+    /// The same, as of the last thing that the connection itself brought.
+    pub received: Tick,
+    /// Events up to this resourceVersion happened while there was no connection.
+    pub replays_until: u64,
+    /// They happened after this.
+    pub gap_from: Tick,
+    /// And before this.
+    pub gap_ended: Tick,
+    /// When each read began that is to prove the watch up to date, and has not yet.
+    pub reads: Vec<Tick>,
+}
+
+impl Progress {
+    /// Takes in a proof of the link. A server that does not answer a read may have lost etcd, which no ping shows.
+    pub fn hear(&mut self, flowing_at: Tick) {
+        let oldest_read = self.reads.iter().copied().min();
+        self.heard = self.heard.max(flowing_at.min(oldest_read.unwrap_or(Tick::MAX)));
+    }
+
+    /// Takes back what only the link has proved: the connection, or the server behind it, was not well.
+    pub fn distrust(&mut self) {
+        self.heard = self.received;
+    }
+
+    /// Takes in an event, and returns when it happened.
+    pub fn receive(&mut self, version: u64, arrived: Tick, link: Beat) -> Moment {
+        if self.reads.iter().any(|asked| arrived.saturating_sub(*asked) > link.usual_wait()) {
+            self.distrust();
+        }
+        let is_replayed = version <= self.replays_until;
+        let earliest = if is_replayed { self.gap_from } else { self.heard }.min(arrived);
+        self.version = self.version.max(version);
+        self.received = self.received.max(earliest);
+        let is_late = is_replayed || arrived - earliest > link.usual_wait();
+        Moment { earliest, latest: arrived, version: Some(version), is_late }
+    }
+}
