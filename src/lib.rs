@@ -25,15 +25,21 @@
 
 // DOCS
 
-pub use case::{Expect, Meta, Step, Yaml};
-pub use engine::{Cx, Stop};
+pub use case::Importance;
+pub use cli::main;
+pub use engine::{Cx, RustCase, Stop};
 pub use harness::{Lab, lab};
 pub use judge::Verdict;
+pub use library::Condition::{Available, Degraded, Progressing, Ready, Upgradeable};
+pub use library::{Condition, ConditionState, Expect, Given, Meta, State, States, StatusRule, Step, Yaml};
+pub use model::Need;
+pub use {k8s_openapi, kube, serde_json};
 
 #[doc(hidden)]
 pub mod internal;
 
 mod access;
+mod actions;
 mod api;
 mod case;
 mod changes;
@@ -43,6 +49,7 @@ mod engine;
 mod harness;
 mod journal;
 mod judge;
+mod library;
 mod model;
 mod object;
 mod parse;

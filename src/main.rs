@@ -1,3 +1,7 @@
+//! The `operator-e2e` program.
+
+use operator_e2e::internal::{Suite, run_with};
+
 fn main() -> std::process::ExitCode {
-    operator_e2e::internal::main()
+    run_with(&Suite::BuiltIn)
 }

@@ -77,6 +77,11 @@ pub fn shell_word(text: &str) -> String {
     shlex::try_quote(&text.replace('\0', "")).map(Cow::into_owned).unwrap_or_default()
 }
 
+/// JSON as one shell word, in the single quotes that people use for it.
+pub fn json_word(value: &serde_json::Value) -> String {
+    format!("'{}'", value.to_string().replace('\'', r"'\''"))
+}
+
 /// `text` as one safe file name.
 pub fn file_name(text: &str) -> String {
     let name = text.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");

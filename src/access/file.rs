@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::files::{read_text, resolve};
 use super::ssh::Destination;
-use crate::case::Need;
-use crate::parse::{InputError, Node, yaml};
+use crate::model::{Grant, Need};
+use crate::parse::{Definitions, Either, Named, Node, Parsed, Typed, form, from_text, yaml};
 use crate::timeline::Polarion;
 
+/// Where the installer leaves it on a provisioning host.
 pub const DEFAULT_KUBECONFIG: &str = "~/clusterconfigs/auth/kubeconfig";
-pub const LAB_KEYS: [&str; 10] =
-    ["name", "ssh", "kubeconfig", "context", "allow", "cluster-id", "time-scale", "nodes", "bmc", "polarion"];
 
+/// How a lab is reached, and what may be done to it.
 #[derive(Clone, Debug, Default)]
 pub struct LabFile {
     pub name: String,
@@ -39,99 +40,152 @@ pub struct NodeLogin {
     pub identity: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct BmcOverride {
-    pub address: Option<String>,
-    pub username: Option<String>,
-    pub password_env: Option<String>,
-    pub insecure: Option<bool>,
+form! {
+    /// What to use in place of a BareMetalHost's own settings.
+    #[derive(Clone, Debug, Default)]
+    pub struct BmcOverride {
+        /// As in the BareMetalHost.
+        address: Option<String>,
+        /// The BMC's user.
+        username: Option<String>,
+        /// The variable that holds the password.
+        password_env: Option<String>,
+        /// Whether to take any certificate.
+        insecure: Option<bool>,
+    }
+}
+
+form! {
+    struct LabForm {
+        name: Option<String>,
+        ssh: Option<Host>,
+        /// On the lab host, or local without ssh.
+        kubeconfig: Option<String>,
+        context: Option<String>,
+        allow: Vec<Grant>,
+        /// Refuse any other cluster.
+        cluster_id: Option<String>,
+        time_scale: Option<TimeScale>,
+        nodes: Option<NodesForm>,
+        /// By the name of the BareMetalHost.
+        bmc: Named<BmcOverride>,
+        polarion: Option<PolarionForm>,
+    }
+}
+
+form! {
+    #[derive(Default)]
+    struct NodesForm {
+        user: Option<String>,
+        port: Option<u16>,
+        /// A key on this machine.
+        identity: Option<String>,
+    }
+}
+
+form! {
+    struct PolarionForm {
+        project: String,
+        run_id: Option<String>,
+        properties: Named<String>,
+    }
+}
+
+form! {
+    struct HostForm {
+        host: Destination,
+        port: Option<u16>,
+        user: Option<String>,
+        identity: Option<String>,
+        known_hosts: Option<String>,
+        jump: Vec<Host>,
+    }
+}
+
+from_text!(
+    Destination: {"type": ["string", "number"], "description": "[USER@]HOST[:PORT], or an alias."},
+    TimeScale: {"type": "number"},
+);
+
+struct TimeScale(f64);
+
+impl std::str::FromStr for TimeScale {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        LabFile::parse_time_scale(text).map(Self)
+    }
+}
+
+struct Host(Either<Destination, HostForm>);
+
+impl Typed for Host {
+    fn read(node: &Node) -> Parsed<Self> {
+        Either::read(node).map(Self)
+    }
+
+    fn schema(definitions: &mut Definitions) -> Value {
+        definitions.named("host", Either::<Destination, HostForm>::schema)
+    }
+}
+
+impl Host {
+    /// Its paths count from `folder`.
+    fn destination(self, folder: &Path) -> Destination {
+        let HostForm { host, port, user, identity, known_hosts, jump } = match self.0 {
+            Either::Short(destination) => return destination,
+            Either::Long(form) => form,
+        };
+        Destination {
+            host: host.host,
+            port: port.or(host.port),
+            user: user.or(host.user),
+            identity: identity.map(|path| resolve(folder, &path)),
+            known_hosts: known_hosts.map(|path| resolve(folder, &path)),
+            jump: jump.into_iter().map(|jump| jump.destination(folder)).collect(),
+        }
+    }
 }
 
 impl LabFile {
+    /// Reads the file. Its errors show no line of it, since one may hold a password by mistake.
     pub fn read(path: &Path) -> Result<Self> {
         let root = yaml::document(&path.display().to_string(), &read_text(path)?)?;
-        let default_name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Ok(Self::parse(&root, path.parent().unwrap_or(Path::new("")), &default_name)?)
-    }
-
-    fn parse(root: &Node, folder: &Path, default_name: &str) -> Result<Self, InputError> {
-        let fields = root.fields(&LAB_KEYS)?;
-        let ssh = fields.optional("ssh", |node| parse_destination(node, folder))?;
-        let kubeconfig = match ssh {
-            Some(_) => fields.optional("kubeconfig", Node::owned_text)?.unwrap_or(DEFAULT_KUBECONFIG.into()),
-            None => resolve(folder, fields.require("kubeconfig")?.text()?).display().to_string(),
+        let form = LabForm::read(&root)?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let kubeconfig = match (&form.ssh, form.kubeconfig) {
+            (Some(_), remote) => remote.unwrap_or(DEFAULT_KUBECONFIG.into()),
+            (None, Some(local)) => resolve(folder, &local).display().to_string(),
+            (None, None) => return Err(root.error("`kubeconfig` is missing").into()),
         };
-        let nodes = fields.optional("nodes", |node| {
-            let fields = node.fields(&["user", "port", "identity"])?;
-            Ok(NodeLogin {
-                user: fields.optional("user", Node::owned_text)?,
-                port: fields.optional("port", Node::parse)?,
-                identity: fields.optional("identity", |node| Ok(resolve(folder, node.text()?)))?,
-            })
-        })?;
-        let overrides = fields.optional("bmc", Node::entries)?.unwrap_or_default().iter().map(|(host, node)| {
-            let fields = node.fields(&["address", "username", "password-env", "insecure"])?;
-            let text = |key| fields.optional(key, Node::owned_text);
-            let insecure = fields.optional("insecure", Node::boolean)?;
-            Ok((
-                host.owned_text()?,
-                BmcOverride {
-                    address: text("address")?,
-                    username: text("username")?,
-                    password_env: text("password-env")?,
-                    insecure,
-                },
-            ))
-        });
+        let NodesForm { user, port, identity } = form.nodes.unwrap_or_default();
+        let polarion = |PolarionForm { project, run_id, properties }| Polarion {
+            project,
+            run_id,
+            properties: properties.into_map(),
+        };
         Ok(Self {
-            name: fields.optional("name", Node::owned_text)?.unwrap_or(default_name.into()),
-            ssh,
+            name: form.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned()),
+            ssh: form.ssh.map(|host| host.destination(folder)),
             kubeconfig,
-            context: fields.optional("context", Node::owned_text)?,
-            allow: fields.list("allow", |node| Need::parse(node, &Need::GRANTED))?.into_iter().collect(),
-            cluster_id: fields.optional("cluster-id", Node::owned_text)?,
-            time_scale: fields.optional("time-scale", |node| {
-                Self::parse_time_scale(node.text()?).map_err(|cause| node.error(cause))
-            })?,
-            nodes: nodes.unwrap_or_default(),
-            bmc: overrides.collect::<Result<_, InputError>>()?,
-            polarion: fields.optional("polarion", parse_polarion)?,
+            context: form.context,
+            allow: form.allow.into_iter().map(|Grant(need)| need).collect(),
+            cluster_id: form.cluster_id,
+            time_scale: form.time_scale.map(|TimeScale(scale)| scale),
+            nodes: NodeLogin { user, port, identity: identity.map(|path| resolve(folder, &path)) },
+            bmc: form.bmc.into_map(),
+            polarion: form.polarion.map(polarion),
         })
     }
 
+    /// The JSON Schema of such a file.
+    pub fn schema() -> Value {
+        Definitions::document::<LabForm>("operator-e2e lab")
+    }
+
+    /// Reads a factor for durations.
     pub fn parse_time_scale(text: &str) -> Result<f64, String> {
-        text.parse()
-            .ok()
-            .filter(|scale| (0.001..=100.0).contains(scale))
-            .ok_or("a time scale is a number from 0.001 to 100".into())
+        let scale = text.parse().ok().filter(|scale| (0.001..=100.0).contains(scale));
+        scale.ok_or("a time scale is a number from 0.001 to 100".into())
     }
-}
-
-fn parse_destination(node: &Node, folder: &Path) -> Result<Destination, InputError> {
-    if !node.is_map() {
-        return node.parse();
-    }
-    let fields = node.fields(&["host", "port", "user", "identity", "known-hosts", "jump"])?;
-    let path = |key| fields.optional(key, |node| Ok(resolve(folder, node.text()?)));
-    let named: Destination = fields.require("host")?.parse()?;
-    Ok(Destination {
-        port: fields.optional("port", Node::parse)?.or(named.port),
-        user: fields.optional("user", Node::owned_text)?.or(named.user),
-        identity: path("identity")?,
-        known_hosts: path("known-hosts")?,
-        jump: fields.list("jump", |node| parse_destination(node, folder))?,
-        host: named.host,
-    })
-}
-
-fn parse_polarion(node: &Node) -> Result<Polarion, InputError> {
-    let fields = node.fields(&["project", "run-id", "properties"])?;
-    let properties = fields.optional("properties", Node::entries)?.unwrap_or_default().iter();
-    Ok(Polarion {
-        project: fields.require("project")?.owned_text()?,
-        run_id: fields.optional("run-id", Node::owned_text)?,
-        properties: properties
-            .map(|(name, value)| Ok((name.owned_text()?, value.owned_text()?)))
-            .collect::<Result<_, InputError>>()?,
-    })
 }

@@ -13,7 +13,7 @@ pub mod tracked;
 mod tunnel;
 
 pub use bmc::{Bmc, PowerState};
-pub use file::{DEFAULT_KUBECONFIG, LAB_KEYS, LabFile};
+pub use file::{DEFAULT_KUBECONFIG, LabFile};
 pub use nodes::NodeAddress;
 pub use route::{Access, LabHost};
 pub use shell::{Output, Unfinished, strictly};

@@ -89,8 +89,11 @@ pub struct Api {
     pub outage_wait: Duration,
 }
 
+/// Makes a client that has no connection yet.
+pub type Connect = Arc<dyn Fn() -> kube::Result<Client> + Send + Sync>;
+
 struct Inner {
-    config: Config,
+    connect: Connect,
     /// Building one runs the kubeconfig's credential plugin, which may hang, so it is done on another thread.
     client: Mutex<Shared<BoxFuture<'static, Client>>>,
     /// Connections live on the runtime that opened the API, because each library test has a short-lived one.
@@ -124,14 +127,18 @@ impl Api {
         if !config.headers.iter().any(|(name, _)| name == USER_AGENT) {
             config.headers.push((USER_AGENT, HeaderValue::from_static(OURS)));
         }
-        let first = config.clone();
-        let client = tokio::task::spawn_blocking(|| Client::try_from(first))
-            .await?
-            .map_err(|error| anyhow::anyhow!(explain(error)))?;
+        Self::over(Arc::new(move || Client::try_from(config.clone())), lab_host, outage_wait).await
+    }
+
+    /// The API at the other end of the clients that `connect` makes.
+    pub async fn over(connect: Connect, lab_host: Option<Arc<LabHost>>, outage_wait: Duration) -> anyhow::Result<Self> {
+        let first = connect.clone();
+        let client =
+            tokio::task::spawn_blocking(move || first()).await?.map_err(|error| anyhow::anyhow!(explain(error)))?;
         let client = Mutex::new(std::future::ready(client).boxed().shared());
         Ok(Self {
             inner: Arc::new(Inner {
-                config,
+                connect,
                 client,
                 runtime: Handle::current(),
                 lab_host,
@@ -198,8 +205,8 @@ impl Api {
         let mut client = self.inner.client.lock();
         // One that is still being built has no connection yet.
         let Some(old) = client.clone().now_or_never() else { return };
-        let config = self.inner.config.clone();
-        let building = self.inner.runtime.spawn_blocking(|| Client::try_from(config).ok());
+        let connect = self.inner.connect.clone();
+        let building = self.inner.runtime.spawn_blocking(move || connect().ok());
         *client = building.map(|new| new.ok().flatten().unwrap_or(old)).boxed().shared();
     }
 

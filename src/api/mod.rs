@@ -5,6 +5,7 @@ mod client;
 mod discovery;
 mod listing;
 mod openapi;
+mod read_only;
 mod resource;
 
 pub use call::Call;
@@ -12,4 +13,5 @@ pub use client::{Api, ApiError, JOURNAL_TYPE, OUTAGE_WAIT, learn_from};
 pub use discovery::Discovery;
 pub use listing::{Reduce, as_cases_see_it};
 pub use openapi::OpenApi;
+pub use read_only::read_only_client;
 pub use resource::{ObjectId, Resource, Target};

@@ -2,14 +2,63 @@
 
 use std::borrow::Cow;
 
-use super::meta;
-use super::meta::{CaseMeta, Need};
+use super::meta::{CaseMeta, Importance, plain_word};
 use super::step::TableStep;
-use crate::model::Variables;
-use crate::parse::{Content, Node, Parsed, yaml};
+use crate::model::{Expectation, Need, Objects, Requires, Variables};
+use crate::parse::{At, Content, Definitions, Named, Node, Parsed, Typed, form, words, yaml};
 use crate::redact;
 
-pub const KEYS: [&[&str]; 2] = [&meta::KEYS, &["steps", "for-each"]];
+words! {
+    enum StatedNeed {
+        Reboot = "reboot",
+        Destroy = "destroy",
+    }
+}
+
+form! {
+    struct CaseForm {
+        id: At<String>,
+        title: String,
+        description: Option<String>,
+        /// The id of the work item.
+        polarion: Option<At<String>>,
+        importance: Option<Importance>,
+        bugs: Vec<String>,
+        tags: Vec<String>,
+        /// Why the case is not in the default selection.
+        opt_in: Option<String>,
+        /// An --allow that no action shows.
+        needs: Vec<StatedNeed>,
+        requires: Requires,
+        /// The operators that the case may upset.
+        disturbs: Vec<At<String>>,
+        /// Objects that its operators will damage.
+        preserve: Vec<Objects>,
+        /// `stays` and `never` that span all the steps.
+        throughout: Vec<Expectation>,
+        /// `is` checks that must hold before the lab counts as given back.
+        recovered: Vec<Expectation>,
+        /// The default is 20m.
+        recover_within: Option<std::time::Duration>,
+        steps: At<Vec<TableStep>>,
+    }
+}
+
+form! {
+    /// It is read first, because its values are filled into the rest.
+    struct RowsForm {
+        /// One case for each row; its keys are used as ${key}.
+        for_each: Option<At<Vec<At<Named<Node>>>>>,
+    }
+}
+
+/// The JSON Schema of a case file.
+pub fn schema() -> serde_json::Value {
+    let mut schema = Definitions::document::<CaseForm>("operator-e2e case");
+    json_patch::merge(&mut schema["properties"], &RowsForm::schema(&mut Definitions::default())["properties"]);
+    schema
+}
+
 const MAX_ROWS: usize = 256;
 const MAX_EXPANDED: usize = 8 << 20;
 
@@ -24,38 +73,48 @@ pub struct TableCase {
 
 /// The case of a file, once for each row of its `for-each`.
 pub fn parse_cases(file: &str, text: &str, read_manifest: ReadManifest<'_>) -> Parsed<Vec<TableCase>> {
+    parse_rows(file, text, read_manifest).map_err(|fault| fault.with_excerpt(file, text))
+}
+
+fn parse_rows(file: &str, text: &str, read_manifest: ReadManifest<'_>) -> Parsed<Vec<TableCase>> {
     let mut root = yaml::document(file, text)?;
-    root.fields(&KEYS.concat())?;
+    root.ensure_keys(&[CaseForm::keys(), RowsForm::keys()].concat())?;
     inline_manifests(&mut root, read_manifest)?;
-    let Some(rows) = root.get("for-each") else { return Ok(vec![parse_case(&root, &Variables::default())?]) };
-    if !(1..=MAX_ROWS).contains(&rows.items().len()) {
-        return Err(rows.error(format!("`for-each` takes 1 to {MAX_ROWS} rows")));
+    let Some(At { value: rows, place }) = RowsForm::read_own(&root)?.for_each else {
+        return Ok(vec![parse_case(&root, &Variables::default())?]);
+    };
+    root.remove("for-each");
+    if !(1..=MAX_ROWS).contains(&rows.len()) {
+        return Err(place.error(format!("`for-each` takes 1 to {MAX_ROWS} rows")));
     }
     let text = root.to_string();
-    let (length, references) = (text.len() - rows.to_string().len(), text.matches("${").count());
-    if rows.items().iter().map(|row| length + references * row.to_string().len()).sum::<usize>() > MAX_EXPANDED {
-        return Err(rows.error(format!("the rows expand past the limit of {} MiB", MAX_EXPANDED >> 20)));
+    let references = text.matches("${").count();
+    let longest_value = |row: &At<Named<Node>>| row.value.0.iter().map(|(_, value)| value.to_string().len()).max();
+    let expanded = rows.iter().map(|row| text.len() + references * longest_value(row).unwrap_or_default());
+    if expanded.sum::<usize>() > MAX_EXPANDED {
+        return Err(place.error(format!("the rows expand past the limit of {} MiB", MAX_EXPANDED >> 20)));
     }
-    let parse_row = |(index, row): (usize, &Node)| {
-        let mut variables = Variables::default();
-        for (name, value) in row.entries()? {
-            let name = Variables::check_name(name)?;
-            if let Some(text) = value.scalar().filter(|text| redact::is_a_credential(&name, text)) {
-                redact::learn(text);
-            }
-            variables.set(&name, value.clone());
+    rows.into_iter().enumerate().map(|(index, row)| parse_row(&root, index, row)).collect()
+}
+
+fn parse_row(root: &Node, index: usize, At { value: Named(columns), place }: At<Named<Node>>) -> Parsed<TableCase> {
+    let (_, label) = columns.first().cloned().ok_or_else(|| place.error("this row is empty"))?;
+    let mut variables = Variables::default();
+    for (name, value) in columns {
+        let name = Variables::check_name(name)?;
+        if let Some(text) = value.scalar().filter(|text| redact::is_a_credential(&name, text)) {
+            redact::learn(text);
         }
-        let (_, label) = row.entries()?.first().ok_or_else(|| row.error("this row is empty"))?;
-        let mut case = parse_case(&variables.fill(&root)?, &variables)?;
-        let label = match redact::redact(label.text()?) {
-            Cow::Borrowed(label) => crate::text::file_name(label),
-            Cow::Owned(_) => (index + 1).to_string(),
-        };
-        case.meta.id = format!("{}[{label}]", case.meta.id);
-        case.meta.parameters = variables.texts().map(|(name, value)| (name.to_owned(), value.into_owned())).collect();
-        Ok(case)
+        variables.set(&name, value);
+    }
+    let mut case = parse_case(&variables.fill(root)?, &variables)?;
+    let label = match redact::redact(label.text()?) {
+        Cow::Borrowed(label) => crate::text::file_name(label),
+        Cow::Owned(_) => (index + 1).to_string(),
     };
-    rows.items().iter().enumerate().map(parse_row).collect()
+    case.meta.id = format!("{}[{label}]", case.meta.id);
+    case.meta.parameters = variables.texts().map(|(name, value)| (name.to_owned(), value.into_owned())).collect();
+    Ok(case)
 }
 
 fn inline_manifests(root: &mut Node, read_manifest: ReadManifest<'_>) -> Parsed<()> {
@@ -71,28 +130,54 @@ fn inline_manifests(root: &mut Node, read_manifest: ReadManifest<'_>) -> Parsed<
 }
 
 fn parse_case(root: &Node, parameters: &Variables) -> Parsed<TableCase> {
-    let fields = root.fields(&KEYS.concat())?;
-    let mut meta = CaseMeta::parse(fields, &root.place)?;
-    let mut defined: Vec<_> = parameters.texts().map(|(name, _)| name.to_owned()).collect();
-    for key in ["requires", "throughout", "preserve"] {
-        fields.optional(key, |node| Variables::check_references(node, &defined))?;
+    let form = CaseForm::read(root)?;
+    let mut meta = CaseMeta::new(form.id, &form.title, root.place.clone())?;
+    meta.description = form.description.unwrap_or_default();
+    meta.polarion = form.polarion.map(|id| plain_word(id, "a Polarion id")).transpose()?;
+    meta.importance = form.importance.unwrap_or(meta.importance);
+    meta.bugs = form.bugs;
+    meta.tags = form.tags;
+    meta.opt_in = form.opt_in;
+    meta.recover_within = form.recover_within.unwrap_or(meta.recover_within);
+    meta.stated_needs =
+        form.needs.iter().map(|need| if *need == StatedNeed::Reboot { Need::Reboot } else { Need::Destroy }).collect();
+    meta.needs = meta.stated_needs.clone();
+    // An empty list says that it disturbs nothing.
+    meta.disturbs = root.get("disturbs").filter(|list| !list.is_null()).map(|_| Vec::new());
+    form.disturbs.into_iter().try_for_each(|operator| meta.disturb(operator))?;
+    form.throughout.into_iter().try_for_each(|guard| meta.add_throughout(guard))?;
+    form.recovered.into_iter().try_for_each(|check| meta.add_recovered(check))?;
+    meta.require(form.requires);
+    for objects in form.preserve {
+        meta.add_preserved(objects);
     }
-    let mut steps = Vec::new();
-    for node in fields.require("steps")?.items() {
-        let step = TableStep::parse(node)?;
-        defined.extend(step.captures.iter().map(|capture| capture.name.clone()));
-        Variables::check_references(node, &defined)?;
-        if meta.needs.contains(&Need::Upgrade) && node.get("upgrade").is_some() {
-            return Err(node.error("a case can upgrade only once"));
+    let At { value: steps, place } = form.steps;
+    for step in &steps {
+        if meta.needs.contains(&Need::Upgrade) && step.outlook().needs.contains(&Need::Upgrade) {
+            return Err(step.place.error("a case can upgrade only once"));
         }
-        meta.account_for(&step);
-        steps.push(step);
+        meta.account_for(step);
     }
-    fields.optional("recovered", |node| Variables::check_references(node, &defined))?;
+    check_references(root, &steps, parameters)?;
     if steps.is_empty() || (meta.throughout.is_empty() && meta.outline.iter().all(|step| step.expected.is_empty())) {
-        return Err(fields.require("steps")?.error("a case needs at least one expectation; add `expect` to a step"));
+        return Err(place.error("a case needs at least one expectation; add `expect` to a step"));
     }
     Ok(TableCase { meta, steps })
+}
+
+/// Refuses a `${…}` that nothing has defined by then.
+fn check_references(root: &Node, steps: &[TableStep], parameters: &Variables) -> Parsed<()> {
+    let mut defined: Vec<_> = parameters.texts().map(|(name, _)| name.to_owned()).collect();
+    for node in ["requires", "throughout", "preserve"].into_iter().filter_map(|key| root.get(key)) {
+        Variables::check_references(node, &defined)?;
+    }
+    for step in steps {
+        defined.extend(step.captures.iter().map(|capture| capture.name.clone()));
+        if let Some(template) = &step.template {
+            Variables::check_references(template, &defined)?;
+        }
+    }
+    root.get("recovered").map_or(Ok(()), |node| Variables::check_references(node, &defined))
 }
 
 #[cfg(test)]
@@ -112,7 +197,7 @@ mod tests {
         format!(
             "{} {:?} {:?} {:?}",
             case.meta.id,
-            case.meta.requires,
+            case.meta.requires.unmet(&crate::model::Facts::default()),
             expectation.states()[0].shape,
             expectation.longest()
         )
@@ -145,11 +230,21 @@ mod tests {
     #[case("becomes: {Available: True}\n        within: 5m", "stays: healthy", "has no end")]
     #[case("becomes", "settles", "`settles` needs `for`")]
     #[case("co/x", "co/${typo}", "defines `${typo}`")]
+    #[case("co/x", "co/${NAME}", "defines `${NAME}`")]
+    #[case("True", "{reason: {not: [A, B]}}", "never equals a list")]
     #[case("step: c", "apply: gone.yaml", "case.yaml:6: no file gone.yaml")]
     #[case("step: c", "delete: co/x\n    restore: all", "cannot stand together")]
     fn faults_are_named(#[case] from: &str, #[case] to: &str, #[case] message: &str) {
         let error = parse(&CLEAN.replace(from, to)).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
+    }
+
+    #[test]
+    fn a_fault_is_shown_with_a_caret_unless_there_is_a_secret() {
+        let misspelt = CLEAN.replace("within", "withn");
+        let error = parse(&misspelt).unwrap_err().to_string();
+        assert!(error.ends_with("\n  |         withn: 5m\n  |         ^"), "{error}");
+        assert!(!parse(&misspelt.replace("co/x", "secret/x")).unwrap_err().to_string().contains('|'));
     }
 
     #[test]

@@ -3,199 +3,195 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::action::{Action, Via};
 use super::step::TableStep;
-use crate::model::{Expectation, Objects, Requires};
-use crate::parse::{Fields, Node, Parsed, Place};
+use crate::actions::Touch;
+use crate::model::{Expectation, JsonPath, Mode, Need, Objects, OutlineStep, Requires};
+use crate::parse::{At, Parsed, Place, words};
+use crate::timeline::CaseInfo;
 
-/// The keys that YAML and Rust cases share.
-pub const KEYS: [&str; 15] = [
-    "id",
-    "title",
-    "description",
-    "polarion",
-    "importance",
-    "bugs",
-    "tags",
-    "opt-in",
-    "needs",
-    "requires",
-    "disturbs",
-    "preserve",
-    "throughout",
-    "recovered",
-    "recover-within",
-];
+/// Steps tend to repeat their neighbours, and a repeat that slips through is harmless.
+const NEIGHBOURS: usize = 32;
 
+words! {
+    /// How much a case matters, in Polarion's terms.
+    pub enum Importance {
+        /// The most.
+        Critical = "critical",
+        /// More than usual.
+        High = "high",
+        /// The default.
+        Medium = "medium",
+        /// The least.
+        Low = "low",
+    }
+}
+
+/// A case, less its steps.
 #[derive(Clone, Debug)]
 pub struct CaseMeta {
+    /// Unique in a run. A row of a `for-each` has its label after it, in brackets.
     pub id: String,
+    /// One line.
     pub title: String,
+    /// For Polarion and for bug drafts.
     pub description: String,
+    /// The id of its work item.
     pub polarion: Option<String>,
-    pub importance: &'static str,
+    /// For Polarion.
+    pub importance: Importance,
+    /// The bugs that it guards against.
     pub bugs: Vec<String>,
+    /// Words to select it by.
     pub tags: Vec<String>,
     /// Why the case is left out unless it is asked for by id or by file.
     pub opt_in: Option<String>,
+    /// Its row of a `for-each`.
     pub parameters: BTreeMap<String, String>,
+    /// The clusters that it is for.
     pub requires: Requires,
+    /// The operators that it may upset. A case that changes something and does not say runs alone.
     pub disturbs: Option<Vec<String>>,
     /// What its operators will damage, and the undo makes as it was.
     pub preserve: Vec<Objects>,
+    /// The guards that span its steps.
     pub throughout: Vec<Expectation>,
+    /// What must hold before the lab counts as given back.
     pub recovered: Vec<Expectation>,
+    /// How long the undo and the recovery may take.
     pub recover_within: Duration,
+    /// What it looks at.
     pub watches: Vec<Objects>,
+    /// The fields of those that its steps look at.
+    pub fields: Vec<(Objects, JsonPath)>,
+    /// What it may change.
     pub changes: Vec<Objects>,
     /// The Secrets that its commands may print.
     pub mentions: Vec<Objects>,
     /// The part of `needs` that the case states, because no step shows it.
     pub stated_needs: BTreeSet<Need>,
+    /// What it uses beyond reading and writing objects.
     pub needs: BTreeSet<Need>,
     /// The longest that its steps can take.
     pub limit: Duration,
+    /// Its steps, as a table.
     pub outline: Vec<OutlineStep>,
+    /// Where it is written.
     pub place: Place,
 }
 
-/// What a case uses beyond reading and writing objects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    Upgrade,
-    Reboot,
-    Destroy,
-    /// A shell on the lab host.
-    Ssh,
-    /// Changes to hosts, whose reach no list of objects describes.
-    Hosts,
+/// The text, if it can be part of a file's name. `what` is what it is meant to be.
+pub fn plain_word(At { value: text, place }: At<String>, what: &str) -> Parsed<String> {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if is_plain && text.len() <= 200 {
+        return Ok(text);
+    }
+    Err(place.error(format!("`{text}` is not {what}; use letters, digits, `-`, `_` and `.`")))
 }
 
-impl Need {
-    pub fn of(action: &Action) -> Vec<Self> {
-        match action {
-            Action::Upgrade { .. } => vec![Self::Upgrade],
-            Action::Run(command) if command.undo.is_some() => vec![Self::Ssh, Self::Hosts],
-            Action::Run(_) => vec![Self::Ssh],
-            Action::Drain { .. } => vec![Self::Hosts],
-            Action::Reboot(power) | Action::PowerOff(power) if power.via == Via::Annotation => {
-                vec![Self::Reboot, Self::Hosts]
-            }
-            Action::Reboot(_) | Action::PowerOff(_) => vec![Self::Reboot, Self::Ssh, Self::Hosts],
-            _ => Vec::new(),
-        }
+fn add(list: &mut Vec<Objects>, objects: &Objects) {
+    if !list.iter().rev().take(NEIGHBOURS).any(|listed| listed == objects) {
+        list.push(objects.clone());
     }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Upgrade => "upgrade",
-            Self::Reboot => "reboot",
-            Self::Destroy => "destroy",
-            Self::Ssh => "ssh",
-            Self::Hosts => "hosts",
-        }
-    }
-
-    /// What `--allow` can grant.
-    pub const GRANTED: [Self; 3] = [Self::Upgrade, Self::Reboot, Self::Destroy];
-
-    pub fn parse(node: &Node, among: &[Self]) -> Parsed<Self> {
-        let name = node.word(&among.iter().map(|need| need.name()).collect::<Vec<_>>())?;
-        among.iter().copied().find(|need| need.name() == name).ok_or_else(|| node.error("unknown word"))
-    }
-}
-
-/// A step as plans, reports and Polarion show it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct OutlineStep {
-    pub title: String,
-    pub command: Option<String>,
-    pub undo: Option<String>,
-    pub expected: Vec<String>,
 }
 
 impl CaseMeta {
-    pub(super) fn parse(fields: Fields<'_>, place: &Place) -> Parsed<Self> {
-        let plain = |what: &'static str| {
-            move |node: &Node| match node.text()? {
-                text if text.len() <= 200
-                    && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-                    && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) =>
-                {
-                    Ok(text.to_owned())
-                }
-                text => Err(node.error(format!("`{text}` is not {what}; use letters, digits, `-`, `_` and `.`"))),
-            }
-        };
-        let operators =
-            |node: &Node| node.items().iter().map(plain("an operator's name")).collect::<Parsed<BTreeSet<_>>>();
-        let stated_needs =
-            BTreeSet::from_iter(fields.list("needs", |node| Need::parse(node, &[Need::Reboot, Need::Destroy]))?);
-        let mut meta = Self {
-            id: plain("an id")(fields.require("id")?)?,
-            title: fields.require("title")?.text()?.trim().to_owned(),
-            description: fields.optional("description", Node::owned_text)?.unwrap_or_default(),
-            polarion: fields.optional("polarion", plain("a Polarion id"))?,
-            importance: fields
-                .optional("importance", |node| node.word(&["critical", "high", "medium", "low"]))?
-                .unwrap_or("medium"),
-            bugs: fields.list("bugs", Node::owned_text)?,
-            tags: fields.list("tags", Node::owned_text)?,
-            opt_in: fields.optional("opt-in", Node::owned_text)?,
+    /// A case that does nothing yet.
+    pub fn new(id: At<String>, title: &str, place: Place) -> Parsed<Self> {
+        Ok(Self {
+            id: plain_word(id, "an id")?,
+            title: title.trim().to_owned(),
+            description: String::new(),
+            polarion: None,
+            importance: Importance::Medium,
+            bugs: Vec::new(),
+            tags: Vec::new(),
+            opt_in: None,
             parameters: BTreeMap::new(),
-            requires: fields.optional("requires", Requires::parse)?.unwrap_or_default(),
-            disturbs: fields
-                .get("disturbs")
-                .filter(|node| !node.is_null())
-                .map(operators)
-                .transpose()?
-                .map(Vec::from_iter),
-            preserve: fields.list("preserve", Node::parse)?,
-            throughout: fields.list("throughout", Expectation::parse_throughout)?,
-            recovered: fields.list("recovered", Expectation::parse_read)?,
-            recover_within: fields.optional("recover-within", Node::duration)?.unwrap_or(Duration::from_secs(20 * 60)),
+            requires: Requires::default(),
+            disturbs: None,
+            preserve: Vec::new(),
+            throughout: Vec::new(),
+            recovered: Vec::new(),
+            recover_within: Duration::from_secs(20 * 60),
             watches: Vec::new(),
+            fields: Vec::new(),
             changes: Vec::new(),
             mentions: Vec::new(),
-            needs: stated_needs.clone(),
-            stated_needs,
+            stated_needs: BTreeSet::new(),
+            needs: BTreeSet::new(),
             limit: Duration::ZERO,
             outline: Vec::new(),
-            place: place.clone(),
-        };
-        let named =
-            meta.throughout.iter().chain(&meta.recovered).flat_map(Expectation::watched).chain(meta.requires.objects());
-        meta.watches = named.cloned().collect();
-        meta.changes.clone_from(&meta.preserve);
-        Ok(meta)
+            place,
+        })
+    }
+
+    /// Sets the clusters that it is for.
+    pub fn require(&mut self, requires: Requires) {
+        self.watches.extend(requires.objects().cloned());
+        self.requires = requires;
+    }
+
+    /// Adds an operator that it may upset.
+    pub fn disturb(&mut self, operator: At<String>) -> Parsed<()> {
+        let operators = self.disturbs.get_or_insert_default();
+        operators.push(plain_word(operator, "an operator's name")?);
+        operators.sort();
+        operators.dedup();
+        Ok(())
+    }
+
+    /// Adds objects to be made as they were.
+    pub fn add_preserved(&mut self, objects: Objects) {
+        self.changes.push(objects.clone());
+        self.preserve.push(objects);
+    }
+
+    /// Adds a guard that spans its steps.
+    pub fn add_throughout(&mut self, guard: Expectation) -> Parsed<()> {
+        if !guard.is_open_ended() {
+            return Err(guard.place.error("`throughout` takes `stays` and `never`, without `for`"));
+        }
+        self.watches.extend(guard.watched().cloned());
+        self.throughout.push(guard);
+        Ok(())
+    }
+
+    /// Adds a check on the recovery.
+    pub fn add_recovered(&mut self, check: Expectation) -> Parsed<()> {
+        if !matches!(check.mode, Mode::Is(_)) {
+            return Err(check.place.error("only `is` can stand here"));
+        }
+        self.watches.push(check.objects.clone());
+        self.recovered.push(check);
+        Ok(())
     }
 
     /// Takes in what `step` watches, changes and needs.
     pub(super) fn account_for(&mut self, step: &TableStep) {
-        let add = |list: &mut Vec<Objects>, objects: &Objects| {
-            // Steps tend to repeat their neighbours, and a repeat that slips through is harmless.
-            if !list.iter().rev().take(32).any(|listed| listed == objects) {
-                list.push(objects.clone());
+        for objects in step.watched() {
+            add(&mut self.watches, objects);
+        }
+        for (objects, path) in step.expect.iter().flat_map(Expectation::fields) {
+            if !self.fields.iter().rev().take(NEIGHBOURS).any(|(listed, _)| listed.kind == objects.kind) {
+                self.fields.push((objects.clone(), path.clone()));
             }
-        };
-        step.watched().for_each(|objects| add(&mut self.watches, objects));
-        if let Some(action) = &step.action {
-            action.changes().iter().for_each(|objects| add(&mut self.changes, objects));
-            self.needs.extend(Need::of(action));
         }
-        if let Some(Action::Run(command)) = &step.action {
-            self.mentions.extend(command.secrets());
+        let outlook = step.outlook();
+        for (touch, objects) in &outlook.footprint {
+            add(if *touch == Touch::Prints { &mut self.mentions } else { &mut self.changes }, objects);
         }
+        self.needs.extend(outlook.needs);
         self.limit += step.longest();
         self.outline.push(step.outline());
     }
 
+    /// Whether it changes the lab.
     pub fn is_disruptive(&self) -> bool {
         !self.changes.is_empty() || self.needs.contains(&Need::Upgrade) || self.needs.contains(&Need::Hosts)
     }
 
+    /// The operators that it may upset.
     pub fn disturbed(&self) -> &[String] {
         self.disturbs.as_deref().unwrap_or_default()
     }
@@ -209,5 +205,29 @@ impl CaseMeta {
     /// The id without its parameter, which all rows of a `for-each` share.
     pub fn family(&self) -> &str {
         self.id.split('[').next().unwrap_or_default()
+    }
+}
+
+impl From<&CaseMeta> for CaseInfo {
+    fn from(meta: &CaseMeta) -> Self {
+        let closing = [("Throughout the case", &meta.throughout), ("After the undo", &meta.recovered)];
+        let closing = closing.into_iter().filter(|(_, checks)| !checks.is_empty()).map(|(title, checks)| OutlineStep {
+            title: title.into(),
+            expected: checks.iter().map(ToString::to_string).collect(),
+            ..OutlineStep::default()
+        });
+        Self {
+            id: meta.id.clone(),
+            title: meta.title.clone(),
+            description: meta.description.clone(),
+            polarion: meta.polarion.clone(),
+            importance: meta.importance.word().into(),
+            bugs: meta.bugs.clone(),
+            tags: meta.tags.clone(),
+            parameters: meta.parameters.clone(),
+            disturbs: meta.disturbed().to_vec(),
+            place: meta.place.to_string(),
+            outline: meta.outline.iter().cloned().chain(closing).collect(),
+        }
     }
 }

@@ -1,13 +1,9 @@
-//! The case model and its YAML form. Pure: text goes in, cases come out.
+//! A case and its steps, and their YAML form.
 
-mod action;
-mod builder;
 mod file;
 mod meta;
 mod step;
 
-pub use action::{Action, Command, PatchBody, Via, json_word};
-pub use builder::{Expect, Meta, Step, Yaml};
-pub use file::{KEYS as CASE_KEYS, TableCase, parse_cases};
-pub use meta::{CaseMeta, Need, OutlineStep};
+pub use file::{TableCase, parse_cases, schema};
+pub use meta::{CaseMeta, Importance, plain_word};
 pub use step::{Capture, TableStep};

@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::api::{ApiError, Target};
-use crate::case::Need;
 use crate::cluster::Cluster;
 use crate::journal::{Journal, JournalEntry, Owner, Patience, Undo, are_left_to_operators, rehearse, undo_all};
+use crate::model::Need;
 
 /// Patches in a row to one object, which share an entry.
 pub(super) struct Streak {

@@ -9,10 +9,10 @@ use super::hosts::{address_of, check_control_plane};
 use super::ledger::Changes;
 use crate::access::{Bmc, PowerState, Unfinished};
 use crate::api::{ObjectId, Target};
-use crate::case::Via;
 use crate::journal::{HostUp, Patience, Undo};
 use crate::judge::Condition;
 use crate::model::Objects;
+use crate::model::Via;
 use crate::object::{is_control_plane, name, text_at};
 use crate::text::span;
 

@@ -8,17 +8,17 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use super::arguments::{Cli, SchemaKind};
-use crate::case::Need;
 use crate::engine::{Case, longest_run};
-use crate::harness::{RunArgs, SelectArgs, TargetArgs};
+use crate::harness::{RunArgs, SelectArgs, Suite, TargetArgs};
 use crate::model::Pace;
+use crate::model::{Grant, Need};
 use crate::redact::presentable;
 use crate::report::console::say;
 use crate::text::{file_name, span};
 use crate::timeline::{CaseInfo, Exit};
 
-pub fn list(select: &SelectArgs) -> Result<Exit> {
-    let cases = select.select(true)?;
+pub fn list(suite: &Suite, select: &SelectArgs) -> Result<Exit> {
+    let cases = select.select(suite, true)?;
     let width = cases.iter().map(|case| case.meta.id.len()).max().unwrap_or(0);
     let line = |Case { meta, .. }: &Case| {
         let labels: Vec<_> = meta
@@ -34,16 +34,16 @@ pub fn list(select: &SelectArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-pub fn check(select: &SelectArgs) -> Result<Exit> {
-    say(&match select.select(true)?.len() {
+pub fn check(suite: &Suite, select: &SelectArgs) -> Result<Exit> {
+    say(&match select.select(suite, true)?.len() {
         1 => "1 case is valid".into(),
         count => format!("{count} cases are valid"),
     });
     Ok(Exit::Success)
 }
 
-pub fn plan(select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
-    let cases = select.select(false)?;
+pub fn plan(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
+    let cases = select.select(suite, false)?;
     let settings = if target.is_given() { Some(run.resolve(&target.plan()?)?.0) } else { None };
     let pace = settings.map_or(Pace::exactly(target.time_scale().unwrap_or(1.0)), |settings| settings.pace);
     say(&cases.iter().map(|case| plan_of(case, pace)).collect::<Vec<_>>().join("\n\n"));
@@ -58,10 +58,10 @@ fn plan_of(case: &Case, pace: Pace) -> String {
     let (meta, mut info) = (&case.meta, CaseInfo::from(&case.meta));
     info.make_presentable();
     let mut lines = vec![format!("{}: {} (at most {})", info.id, info.title, span(longest_run(meta, pace)))];
-    let grants = Need::GRANTED
+    let grants = Grant::NEEDS
         .iter()
         .filter(|need| meta.needs.contains(need))
-        .map(|need| format!("needs --allow {}", need.name()));
+        .map(|need| format!("needs --allow {}", need.word()));
     lines.extend(
         grants
             .chain(meta.disturbed().iter().map(|operator| format!("disturbs {operator}")))
@@ -97,10 +97,11 @@ pub fn new(path: &Path) -> Result<Exit> {
 }
 
 pub fn schema(kind: SchemaKind) -> Exit {
-    say(match kind {
-        SchemaKind::Case => include_str!("../../fixtures/schema/case.json").trim_end(),
-        SchemaKind::Lab => include_str!("../../fixtures/schema/lab.json").trim_end(),
-    });
+    let schema = match kind {
+        SchemaKind::Case => crate::case::schema(),
+        SchemaKind::Lab => crate::access::LabFile::schema(),
+    };
+    say(&format!("{schema:#}"));
     Exit::Success
 }
 

@@ -6,15 +6,15 @@ use tokio_util::sync::CancellationToken;
 use super::arguments::RunCommand;
 use super::complain;
 use crate::engine::{Stop, conclude_unrun, doctor::examine, run_suite};
-use crate::harness::{Recording, RunArgs, SelectArgs, Signals, StandInArgs, TargetArgs, artifacts};
+use crate::harness::{Recording, RunArgs, SelectArgs, Signals, StandInArgs, Suite, TargetArgs, artifacts};
 use crate::redact::presentable;
 use crate::report::STAND_IN_NOTICE;
 use crate::report::console::{Console, say, summary};
 use crate::sandbox::Sandbox;
 use crate::timeline::{CaseInfo, Event, Exit};
 
-pub async fn run(command: RunCommand) -> Result<Exit> {
-    let (cases, plan) = (command.select.select(false)?, command.target.plan()?);
+pub async fn run(suite: &Suite, command: RunCommand) -> Result<Exit> {
+    let (cases, plan) = (command.select.select(suite, false)?, command.target.plan()?);
     let (mut settings, header) = command.run.resolve(&plan)?;
     let baseline = command.baseline.as_deref().map(artifacts::read_results).transpose()?;
     let (folder, mut signals, interrupt) =
@@ -49,8 +49,8 @@ pub async fn run(command: RunCommand) -> Result<Exit> {
     Ok(results.exit().max(written.map_or_else(|error| complain(&error, Exit::Blocked), |()| least)))
 }
 
-pub async fn doctor(select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
-    let (cases, plan) = (select.select(false)?, target.plan()?);
+pub async fn doctor(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
+    let (cases, plan) = (select.select(suite, false)?, target.plan()?);
     let launch = match plan.look(run.resolve(&plan)?.0).await {
         Ok(launch) => launch,
         Err(error) => {

@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 
 use super::arguments::RunCommand;
 use crate::engine::RecordedRun;
-use crate::harness::{Recording, artifacts, read_known_issues};
+use crate::harness::{Recording, Suite, artifacts, read_known_issues};
 use crate::report::console::{Console, say, summary};
 use crate::timeline::{CaseInfo, Event, Exit, FORMAT, Header};
 
 /// Judges the selected cases against the run in `source`.
-pub async fn replay(command: &RunCommand, source: &Path) -> Result<Exit> {
-    let cases = command.select.select(false)?;
+pub async fn replay(suite: &Suite, command: &RunCommand, source: &Path) -> Result<Exit> {
+    let cases = command.select.select(suite, false)?;
     let mut recorded = RecordedRun::for_cases(&cases);
     artifacts::read_entries(source, |entry| recorded.take(entry))?;
     let shown = source.display();

@@ -10,7 +10,7 @@ use super::arguments::PolarionCommand;
 use super::complain;
 use crate::access::files::{read_limited, secret_from_env, write_whole};
 use crate::access::http::{Trust, agent, ambient_proxy, basic_auth};
-use crate::harness::artifacts;
+use crate::harness::{Suite, artifacts};
 use crate::redact::presentable;
 use crate::report::console::{lab_state, say, summary};
 use crate::report::matrix::{Matrix, column_name};
@@ -60,10 +60,10 @@ pub fn report(folders: &[PathBuf], baselines: &[PathBuf], output: Option<PathBuf
     Ok(Exit::Success)
 }
 
-pub fn polarion(command: PolarionCommand) -> Result<Exit> {
+pub fn polarion(suite: &Suite, command: PolarionCommand) -> Result<Exit> {
     match command {
         PolarionCommand::Export { project, overwrite, select } => {
-            let mut cases: Vec<_> = select.select(true)?.iter().map(|case| CaseInfo::from(&case.meta)).collect();
+            let mut cases: Vec<_> = select.select(suite, true)?.iter().map(|case| CaseInfo::from(&case.meta)).collect();
             cases.iter_mut().for_each(CaseInfo::make_presentable);
             say(polarion::test_cases(&cases, &project, !overwrite).trim_end());
             Ok(Exit::Success)

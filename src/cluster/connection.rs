@@ -40,7 +40,13 @@ impl Cluster {
         let api = Api::new(access.config.clone(), access.host.clone(), outage_wait)
             .await
             .context("cannot use the kubeconfig's credentials")?;
-        let (recorder, facts) = (Recorder::new(api.clone(), log.clone()), Mutex::new(Ok(Facts::default())));
+        Self::over(access, api, log).await
+    }
+
+    /// The cluster that `api` reaches.
+    pub async fn over(access: Access, api: Api, log: Log) -> Result<Arc<Self>> {
+        let recorder = Recorder::new(api.clone(), log.clone());
+        let facts = Mutex::new(Ok(Facts::default()));
         let cluster =
             Self { access, api, recorder, log, open_api: OpenApi::default(), discovery: Discovery::default(), facts };
         // A lab that is down from the start is reported at once; only a run under way waits out an outage.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::actions::Actor;
+use super::actor::Actor;
 use super::case::longest_run;
 use super::context::Cx;
 use super::give_back::give_back;
@@ -74,7 +74,7 @@ pub async fn attempt(
     let journal = journal.filter(|_| meta.is_disruptive());
     let changes = journal.map(|journal| Changes::new(journal.clone(), session.settings.allow.clone()));
     let actor = Actor { session: session.clone(), meta: meta.clone(), changes, share, has_acted: false };
-    let view = View::new(Live::new(&session.cluster, Some(&meta.id)));
+    let view = View::new(Live::new(&session.cluster, Some((meta.id.clone(), session.secrets.reader.clone()))));
     let mut cx = Cx::new(meta, session.settings.pace, log, view, Some(actor));
     let recovered = Box::pin(judge_and_give_back(session, &mut cx, body)).await;
     log.emit(Event::CaseEnded { case: meta.id.clone(), recovered });

@@ -1,5 +1,6 @@
 //! A case that is ready to run, whichever way it was written.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
@@ -8,12 +9,13 @@ use super::context::Cx;
 use super::health::{GATE_WAIT, HEALTHY_FOR};
 use super::stop::Stop;
 use super::verdict::AFTERMATH;
-use crate::case::{CaseMeta, Meta, TableCase, TableStep};
+use crate::case::{CaseMeta, TableCase, TableStep};
+use crate::library::Meta;
 use crate::model::Pace;
 use crate::parse::InputError;
 use crate::text::span;
 
-pub type Script = for<'a> fn(&'a mut Cx) -> LocalBoxFuture<'a, Result<(), Stop>>;
+type Script = Rc<dyn for<'a> Fn(&'a mut Cx) -> LocalBoxFuture<'a, Result<(), Stop>>>;
 
 #[derive(Clone)]
 pub enum Body {
@@ -27,11 +29,34 @@ pub struct Case {
     pub body: Body,
 }
 
-impl Case {
-    pub fn scripted(meta: Meta, script: Script) -> Result<Self, InputError> {
+/// A case that is written in Rust, for [`main`](crate::main).
+#[derive(Clone)]
+pub struct RustCase {
+    meta: Meta,
+    script: Script,
+}
+
+impl RustCase {
+    /// `body` is run once for each attempt.
+    pub fn new(meta: Meta, body: impl AsyncFn(&mut Cx) -> Result<(), Stop> + 'static) -> Self {
+        let body = Rc::new(body);
+        let script: Script = Rc::new(move |cx| {
+            let body = body.clone();
+            Box::pin(async move { body(cx).await })
+        });
+        Self { meta, script }
+    }
+}
+
+impl TryFrom<RustCase> for Case {
+    type Error = InputError;
+
+    fn try_from(RustCase { meta, script }: RustCase) -> Result<Self, InputError> {
         Ok(Self { meta: meta.build()?, body: Body::Script(script) })
     }
+}
 
+impl Case {
     /// Takes its steps.
     pub(super) async fn play(&self, cx: &mut Cx) -> Result<(), Stop> {
         match &self.body {

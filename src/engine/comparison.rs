@@ -7,8 +7,9 @@ use anyhow::{Result, anyhow};
 use tokio_util::sync::CancellationToken;
 
 use super::health::HEALTHY_FOR;
-use crate::case::{CaseMeta, Need};
+use crate::case::CaseMeta;
 use crate::cluster::Cluster;
+use crate::model::Need;
 use crate::model::Pace;
 use crate::surroundings::{Difference, Surroundings, Survey};
 use crate::text::name_some;

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::actions::Actor;
+use super::actor::Actor;
 use super::stop::Stop;
 use super::view::View;
-use crate::case::{CaseMeta, Step};
+use crate::api::read_only_client;
+use crate::case::CaseMeta;
 use crate::journal::Owner;
 use crate::judge::{Check, Tick};
+use crate::library::typed;
 use crate::model::{Expectation, Pace, Variables};
-use crate::parse::{Node, Place};
+use crate::parse::{Node, Place, Typed};
 use crate::redact::is_withheld;
 use crate::timeline::{Event, Log};
 
@@ -71,21 +74,6 @@ impl Cx {
         }
     }
 
-    /// Takes a step: performs its action, and judges its expectations over the record that begins before it.
-    pub async fn step(&mut self, step: Step) -> Result<(), Stop> {
-        self.stopped.clone().map_or(Ok(()), Err)?;
-        let outcome = async {
-            let step = step.build()?;
-            if let Some(action) = &step.action {
-                self.on_the_lab(async |actor| actor.ensure_declared(action)).await?;
-            }
-            // Boxed here and below, because these futures would overflow a test thread's stack in a debug build.
-            Box::pin(self.take_step(&step)).await
-        }
-        .await;
-        self.stick(outcome)
-    }
-
     /// A fresh read of objects, written as for `oc`.
     pub async fn get(&mut self, objects: &str) -> Result<Vec<Value>, Stop> {
         let read = async { self.view.read(&objects.parse().map_err(Stop::blocked)?).await }.await;
@@ -103,6 +91,25 @@ impl Cx {
         self.stick(only)
     }
 
+    /// The same, as a type of k8s-openapi or of your own.
+    pub async fn get_as<K: DeserializeOwned>(&mut self, object: &str) -> Result<K, Stop> {
+        let found = self.get_one(object).await?;
+        self.stick(typed(&found).map_err(Stop::blocked))
+    }
+
+    /// A fresh read of objects, each as such a type.
+    pub async fn list_as<K: DeserializeOwned>(&mut self, objects: &str) -> Result<Vec<K>, Stop> {
+        let found = self.get(objects).await?;
+        self.stick(found.iter().map(typed).collect::<Result<_, _>>().map_err(Stop::blocked))
+    }
+
+    /// A client for the lab that only reads, since a write would skip the journal.
+    ///
+    /// What it reads is not recorded, so each of its requests fails in a replay.
+    pub fn client(&self) -> kube::Client {
+        read_only_client(self.actor.as_ref().map(|actor| actor.session.cluster.api.clone()))
+    }
+
     /// Records an expectation that the case has judged itself. `problem` is what was seen instead, if anything.
     #[track_caller]
     pub fn check(&mut self, expected: &str, problem: Option<String>) -> Result<(), Stop> {
@@ -113,7 +120,7 @@ impl Cx {
         self.stick(outcome)
     }
 
-    fn stick<T>(&mut self, outcome: Result<T, Stop>) -> Result<T, Stop> {
+    pub(super) fn stick<T>(&mut self, outcome: Result<T, Stop>) -> Result<T, Stop> {
         if let Err(stop) = &outcome {
             self.stopped = self.stopped.take().into_iter().chain([stop.clone()]).reduce(Stop::and);
         }
@@ -149,18 +156,22 @@ impl Cx {
 
     /// The `recovered` checks with their values. One on a value that the case never got to has nothing to look at.
     pub(super) fn recovery_checks(&self) -> Vec<Expectation> {
-        let filled = self.recovered.iter().filter_map(|check| self.variables.fill(&check.source).ok());
-        filled
-            .filter(|source| Variables::check_references(source, &[]).is_ok())
-            .filter_map(|source| Expectation::parse(&source).ok())
-            .collect()
+        let filled = |check: &Expectation| {
+            let Some(template) = check.written().filter(|written| written.mentions("${")) else {
+                return Some(check.clone());
+            };
+            let defined: Vec<_> = self.variables.texts().map(|(name, _)| name.to_owned()).collect();
+            Variables::check_references(&template, &defined).ok()?;
+            Expectation::read(&self.variables.fill(&template).ok()?).ok()
+        };
+        self.recovered.iter().filter_map(filled).collect()
     }
 
     pub(super) fn owner(&self) -> Owner {
         Owner {
             case: self.meta.id.clone(),
             disturbs: self.meta.disturbed().to_vec(),
-            recovered: self.recovery_checks().iter().map(|check| check.source.to_string()).collect(),
+            recovered: self.recovery_checks().iter().filter_map(|check| Some(check.written()?.to_string())).collect(),
             recover_within_seconds: self.meta.recover_within.as_secs().max(1),
         }
     }

@@ -8,11 +8,12 @@ use super::case::Case;
 use super::preflight::{screen, unmet};
 use super::session::Session;
 use super::view::View;
-use crate::case::{Action, Need};
+use crate::actions::Touch;
 use crate::changes::address_of;
 use crate::cluster::Cluster;
 use crate::journal::{Journal, Listed, Lock, NAMESPACE, Unusable};
 use crate::judge::Status;
+use crate::model::Need;
 use crate::model::{OPERATORS, Objects, Scope};
 use crate::object::name;
 use crate::timeline::Exit;
@@ -80,10 +81,12 @@ fn verbs_of(case: &Case) -> Vec<(Objects, &'static [&'static str])> {
     match case.steps() {
         None => verbs.extend(case.meta.changes.iter().map(|objects| (objects.clone(), ANY_CHANGE))),
         Some(steps) => {
-            for action in steps.iter().filter_map(|step| step.action.as_ref()) {
-                let needed =
-                    if matches!(action, Action::Delete(_) | Action::Apply(_)) { ANY_CHANGE } else { &["get", "patch"] };
-                verbs.extend(action.changes().into_iter().map(|objects| (objects, needed)));
+            for (touch, objects) in steps.iter().flat_map(|step| step.outlook().footprint) {
+                match touch {
+                    Touch::Creates | Touch::Deletes => verbs.push((objects, ANY_CHANGE)),
+                    Touch::Patches => verbs.push((objects, &["get", "patch"])),
+                    Touch::Prints => {}
+                }
             }
         }
     }

@@ -4,21 +4,22 @@ use std::time::Duration;
 
 use super::stop::Stop;
 use super::view::View;
-use crate::case::{CaseMeta, Need};
+use crate::case::CaseMeta;
 use crate::judge::{Check, Verdict};
+use crate::model::Need;
 use crate::model::{Expectation, Mode, Objects, Pace, State};
-use crate::parse::yaml;
+use crate::parse::{Typed, yaml};
 
 pub const GATE_WAIT: Duration = Duration::from_secs(5 * 60);
 /// Real status has been seen to lag an action by 19 s.
 pub const HEALTHY_FOR: Duration = Duration::from_secs(30);
 
 fn healthy(operator: &str) -> Expectation {
-    Expectation::new(Objects::operator(operator), Mode::Is(State::healthy()))
+    Expectation::built_in(Objects::operator(operator), State::healthy())
 }
 
 fn built_in(text: &str) -> Result<Expectation, Stop> {
-    Ok(Expectation::parse(&yaml::document("(built in)", text)?)?)
+    Ok(Expectation::read(&yaml::document("(built in)", text)?)?)
 }
 
 /// Waits until all of the `is` checks have held for `hold`, and hold together.
@@ -65,7 +66,7 @@ pub async fn gate(view: &mut View, meta: &CaseMeta, pace: Pace) -> Result<(), St
         return Ok(());
     }
     for check in &mut checks {
-        check.source.place = meta.place.clone();
+        check.place = meta.place.clone();
     }
     let results = await_all(view, &checks, pace.deadline(GATE_WAIT), Duration::ZERO).await?;
     Stop::unless_all_pass("the lab was not healthy before the case", &results)

@@ -1,6 +1,6 @@
 //! What earlier runs have left in the journal: changes to undo, recoveries to check, and entries that have expired.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,8 +13,8 @@ use super::session::Session;
 use super::view::View;
 use crate::changes::Changes;
 use crate::journal::{Journal, JournalEntry, NAMESPACE, Owner, Undo, Unusable};
-use crate::model::Expectation;
-use crate::parse::yaml;
+use crate::model::{Expectation, printable_by};
+use crate::parse::{Typed, yaml};
 use crate::timeline::Event;
 
 /// How a recovery that was not seen to succeed is checked again.
@@ -28,7 +28,7 @@ pub enum Recheck {
 
 /// The run that saw an object is gone, so `absent` has to be taken on trust.
 fn checks_of(owner: &Owner) -> Vec<Expectation> {
-    let parse = |text: &String| Expectation::parse(&yaml::document("(journal)", text).ok()?).ok();
+    let parse = |text: &String| Expectation::read(&yaml::document("(journal)", text).ok()?).ok();
     owner.recovered.iter().filter_map(parse).map(|check| Expectation { never_existed: true, ..check }).collect()
 }
 
@@ -95,6 +95,14 @@ async fn undo_pending(session: &Session, journal: &Arc<Journal>, pending: Vec<Jo
     owner.case = cases.join(", ");
     let what: Vec<_> = pending.iter().rev().map(|entry| entry.undo.describe()).collect();
     log.note(None, format!("restoring what an earlier run of {} left behind: {}", owner.case, what.join("; ")));
+    let printable = |entry: &JournalEntry| match &entry.undo {
+        Undo::Command(command) => printable_by(&command.script),
+        _ => Vec::new(),
+    };
+    let printable: HashSet<_> = pending.iter().flat_map(printable).collect();
+    if !printable.is_empty() {
+        session.interrupt.run_until_cancelled(session.secrets.read_again(&printable)).await;
+    }
     let mut changes = Changes::inherited(journal.clone(), pending);
     give_back(session, &mut View::of(&session.cluster), Some(&mut changes), &owner, checks_of(&owner)).await;
 }

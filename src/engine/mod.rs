@@ -1,6 +1,6 @@
 //! Running cases: scheduling, gates, recovery, and the async API that cases call.
 
-mod actions;
+mod actor;
 mod attempt;
 mod case;
 mod comparison;
@@ -8,8 +8,8 @@ mod context;
 pub mod doctor;
 mod give_back;
 mod health;
+mod hold;
 mod leftovers;
-mod outcome;
 mod preflight;
 mod replay;
 mod restore;
@@ -17,13 +17,15 @@ mod runner;
 mod schedule;
 mod secrets;
 mod session;
+#[cfg(test)]
+mod simulation;
 mod step;
 mod stop;
 mod upgrade;
 mod verdict;
 mod view;
 
-pub use case::{Case, longest_run};
+pub use case::{Case, RustCase, longest_run};
 pub use context::Cx;
 pub use replay::RecordedRun;
 pub use restore::{Errand, NoSuchEntry, connect, restore_lab};

@@ -3,10 +3,12 @@
 use super::session::Session;
 use super::stop::Stop;
 use super::view::View;
+use crate::actions::Touch;
 use crate::api::Target;
-use crate::case::{Action, CaseMeta, Need, TableStep};
+use crate::case::{CaseMeta, TableStep};
 use crate::cluster::Cluster;
-use crate::model::{Facts, Objects, Requires};
+use crate::model::Need;
+use crate::model::{Expectation, Facts, Grant, Objects, Requires};
 use crate::object::kinds::is_irreplaceable;
 
 /// What the cluster's facts rule out. Where they cannot be read, nothing may be skipped on their account.
@@ -29,13 +31,13 @@ pub async fn unmet(view: &mut View, requires: &Requires) -> Result<Option<String
     {
         return Ok(Some(reason));
     }
-    for objects in &requires.exists {
+    for objects in requires.existing() {
         if view.find(objects).await?.is_empty() {
             return Ok(Some(format!("needs {objects}, which does not exist")));
         }
     }
-    for check in &requires.state {
-        if !view.holds(check).await? {
+    for check in requires.situations().iter().cloned().map(Expectation::from) {
+        if !view.holds(&check).await? {
             return Ok(Some(format!("needs that {check}")));
         }
     }
@@ -52,23 +54,16 @@ pub fn screen(session: &Session, meta: &CaseMeta, steps: Option<&[TableStep]>) -
     let live_steps = steps.map(|steps| steps.iter().filter(|step| applies(&step.when)).collect::<Vec<_>>());
     let mut needs = meta.needs.clone();
     if let Some(steps) = &live_steps {
-        let judges = |step: &&TableStep| {
-            step.expect.iter().any(|one| applies(&one.when))
-                || matches!(&step.action, Some(Action::Run(command)) if command.expected().is_some())
-        };
+        let judges =
+            |step: &&TableStep| step.expect.iter().any(|one| applies(&one.when)) || step.outlook().expected.is_some();
         if steps.is_empty() || (!steps.iter().any(judges) && !meta.throughout.iter().any(|one| applies(&one.when))) {
             return Err(Stop::skipped(NOTHING_TO_JUDGE));
         }
-        needs = steps
-            .iter()
-            .filter_map(|step| step.action.as_ref())
-            .flat_map(Need::of)
-            .chain(meta.stated_needs.clone())
-            .collect();
+        needs = steps.iter().flat_map(|step| step.outlook().needs).chain(meta.stated_needs.clone()).collect();
         needs.extend(destroys(cluster, steps).then_some(Need::Destroy));
     }
-    if let Some(need) = Need::GRANTED.iter().find(|need| needs.contains(need) && !settings.allow.contains(need)) {
-        return Err(Stop::skipped(format!("needs --allow {}", need.name())));
+    if let Some(need) = Grant::NEEDS.iter().find(|need| needs.contains(need) && !settings.allow.contains(need)) {
+        return Err(Stop::skipped(format!("needs --allow {}", need.word())));
     }
     if needs.contains(&Need::Upgrade) && settings.upgrade.is_none() {
         return Err(Stop::skipped("needs --upgrade-to IMAGE"));
@@ -91,14 +86,14 @@ fn destroys(cluster: &Cluster, steps: &[&TableStep]) -> bool {
             .filter(|target| is_irreplaceable(&target.resource.qualified_kind()))
     };
     let mut applied: Vec<Target> = Vec::new();
-    steps.iter().any(|step| match &step.action {
-        Some(Action::Apply(manifests)) => {
-            applied.extend(manifests.iter().filter_map(|(objects, _)| target(objects)));
-            false
+    for (touch, objects) in steps.iter().flat_map(|step| step.outlook().footprint) {
+        let Some(touched) = target(&objects) else { continue };
+        let is_own = |own: &Target| own.resource.name() == touched.resource.name() && own.may_overlap(&touched);
+        match touch {
+            Touch::Creates => applied.push(touched),
+            Touch::Deletes if !applied.iter().any(is_own) => return true,
+            _ => {}
         }
-        Some(Action::Delete(objects)) => target(objects).is_some_and(|deleted| {
-            !applied.iter().any(|own| own.resource.name() == deleted.resource.name() && own.may_overlap(&deleted))
-        }),
-        _ => false,
-    })
+    }
+    false
 }

@@ -11,8 +11,9 @@ use super::health::recover;
 use super::stop::Stop;
 use super::verdict::{Excuses, after_recovery, announce, conclude_unrun, judge, prepare};
 use super::view::View;
-use crate::judge::{KnownIssue, Verdict, in_force};
+use crate::judge::{KnownIssue, Verdict, excuse_case, in_force};
 use crate::model::{Facts, Pace};
+use crate::redact::HIDDEN;
 use crate::sources::{Record, Replay};
 use crate::timeline::{Entry, Event, Header, Log};
 
@@ -114,8 +115,15 @@ async fn replay_one(cx: &mut Cx, case: &Case, excuses: &Excuses, live: Option<Ve
     let has_changed = live.map(|live| if live == Verdict::Known { Verdict::Failed } else { live }) != Some(verdict);
     if cx.tally.has_read_in_part && has_changed && verdict != Verdict::Blocked {
         stop = Some(Stop::blocked(
-            "the record lacks values of the objects that the case reads, and its verdict may rest on them",
+            "the record leaves out values of the objects that the case reads, and its verdict may rest on them",
         ));
+    }
+    let hides_what_was_excused = |stop: &Stop| {
+        let issues = excuses.iter().map(|(index, issue)| (*index, issue));
+        live == Some(Verdict::Known) && stop.message.contains(HIDDEN) && excuse_case(id, &stop.checks, issues).is_none()
+    };
+    if stop.as_ref().is_some_and(hides_what_was_excused) {
+        stop = Some(Stop::blocked("the record leaves out a secret that a known issue may have matched"));
     }
     announce(&cx.log, id, stop.as_ref(), excuses);
     let checks = cx.recovery_checks();

@@ -9,12 +9,14 @@ use futures::stream::FuturesUnordered;
 use super::attempt::{Admission, attempt};
 use super::case::{Case, longest_run, within_limit};
 use super::context::Cx;
+use super::hold::Hold;
 use super::preflight::screen;
 use super::restore::restore_for_reader;
-use super::session::{Hold, Session};
+use super::session::Session;
 use super::stop::Stop;
 use super::verdict::conclude_unrun;
-use crate::case::{CaseMeta, Need};
+use crate::case::CaseMeta;
+use crate::model::Need;
 
 /// A lab that is ready for some cases: its Secrets are known, it is locked if need be, and nothing is left on it.
 struct Runner<'a> {

@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::api::{Resource, Target};
-use crate::case::{CaseMeta, Need};
+use crate::case::CaseMeta;
+use crate::model::Need;
 use crate::model::Objects;
 
 /// What a case reaches.
@@ -113,7 +114,7 @@ impl Drop for Ticket {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::Meta;
+    use crate::library::Meta;
 
     fn footprint(meta: Meta) -> Footprint {
         let resolve = |objects: &Objects| {

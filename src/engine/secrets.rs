@@ -22,14 +22,14 @@ pub type Unwell = Arc<Mutex<BTreeSet<String>>>;
 pub struct Secrets {
     cluster: Arc<Cluster>,
     api: Api,
-    reader: SecretReader,
+    pub reader: Arc<SecretReader>,
     pub unwell: Unwell,
 }
 
 impl Secrets {
     pub fn new(cluster: &Arc<Cluster>) -> Self {
         let api = cluster.api.briefly_patient();
-        Self { cluster: cluster.clone(), api, reader: SecretReader::default(), unwell: Unwell::default() }
+        Self { cluster: cluster.clone(), api, reader: Arc::default(), unwell: Unwell::default() }
     }
 
     pub async fn read_at_the_start(&self, named: &HashSet<Objects>) {

@@ -6,20 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::comparison::Comparison;
-use super::leftovers::{Recheck, undo_leftovers};
 use super::schedule::{Footprint, Scheduler, Ticket};
 use super::secrets::{Secrets, Unwell};
 use super::stop::Stop;
 use super::upgrade::SharedUpgrade;
-use crate::case::{CaseMeta, Need};
+use crate::case::CaseMeta;
 use crate::changes::UpgradeRequest;
 use crate::cluster::Cluster;
-use crate::journal::{Journal, Listed, Lock, LockError};
-use crate::judge::{KnownIssue, Sighting, Status, Tick, Verdict, in_force};
+use crate::journal::Journal;
+use crate::judge::{KnownIssue, Sighting, Status, Tick, in_force};
+use crate::model::Need;
 use crate::model::{OPERATORS, Objects, Pace};
 use crate::timeline::Event;
 
@@ -40,43 +39,11 @@ pub struct Settings {
     pub named: HashSet<Objects>,
 }
 
+/// Who in this process holds the lab.
 #[derive(Default)]
-struct Holders {
-    count: usize,
-    comparison: Comparison,
-}
-
-/// A share in the lab's lock. One that is dropped lets go in the background.
-pub struct Hold {
-    /// `None` once it has let go.
-    session: Option<Arc<Session>>,
-    journal: Arc<Journal>,
-}
-
-impl Hold {
-    /// Where the undos go.
-    pub fn journal(&self) -> &Arc<Journal> {
-        &self.journal
-    }
-
-    /// The last to let go compares the surroundings, and gives up the lock.
-    pub async fn let_go(mut self) {
-        if let Some(letting_go) = self.begin_to_let_go() {
-            letting_go.await.ok();
-        }
-    }
-
-    /// On the run's own runtime, which outlives a test's.
-    fn begin_to_let_go(&mut self) -> Option<JoinHandle<()>> {
-        let session = self.session.take()?;
-        Some(session.cluster.api.runtime().clone().spawn(async move { session.let_go().await }))
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.begin_to_let_go();
-    }
+pub(super) struct Holders {
+    pub count: usize,
+    pub comparison: Comparison,
 }
 
 pub struct Session {
@@ -88,9 +55,9 @@ pub struct Session {
     pub(super) secrets: Secrets,
     scheduler: Arc<Scheduler>,
     pub(super) excuses: Vec<(usize, KnownIssue)>,
-    holders: tokio::sync::Mutex<Holders>,
+    pub(super) holders: tokio::sync::Mutex<Holders>,
     /// There while the lab is held.
-    journal: parking_lot::Mutex<Option<Arc<Journal>>>,
+    pub(super) journal: parking_lot::Mutex<Option<Arc<Journal>>>,
     /// The case that the lab has not recovered from.
     spoiled_by: parking_lot::Mutex<Option<String>>,
     _monitoring: DropGuard,
@@ -127,29 +94,6 @@ impl Session {
         self.scheduler.enqueue(Footprint::new(meta, |objects| self.cluster.known_target(objects).ok().flatten()))
     }
 
-    /// Takes the lock unless this process has it, and undoes what a dead run has left.
-    pub(super) async fn hold_lab(self: &Arc<Self>, lock_wait: Duration) -> Result<Hold> {
-        let mut holders = self.holders.lock().await;
-        let held = self.journal.lock().clone();
-        let journal = match held {
-            Some(journal) => journal,
-            None => {
-                let journal = self.open_journal(lock_wait).await?;
-                let restored = async {
-                    undo_leftovers(self, &journal, Recheck::Once).await?;
-                    Ok(journal.lock.ensure().await?)
-                };
-                if let Err(error) = restored.await {
-                    journal.close().await;
-                    return Err(error);
-                }
-                self.journal.lock().insert(journal).clone()
-            }
-        };
-        holders.count += 1;
-        Ok(Hold { session: Some(self.clone()), journal })
-    }
-
     /// Takes the lock, and does nothing else. Pair it with [`Journal::close`].
     pub(super) async fn open_journal(&self, lock_wait: Duration) -> Result<Arc<Journal>> {
         let now = self.cluster.log.now();
@@ -173,40 +117,6 @@ impl Session {
     pub(super) async fn compare(&self) {
         let comparison = std::mem::take(&mut self.holders.lock().await.comparison);
         comparison.conclude(&self.cluster, self.settings.pace, &self.interrupt).await;
-    }
-
-    async fn let_go(&self) {
-        let mut holders = self.holders.lock().await;
-        holders.count = holders.count.saturating_sub(1);
-        let journal = self.journal.lock().take_if(|_| holders.count == 0);
-        if let Some(journal) = journal {
-            let comparison = std::mem::take(&mut holders.comparison);
-            comparison.conclude(&self.cluster, self.settings.pace, &self.interrupt).await;
-            journal.close().await;
-        }
-    }
-
-    /// Why `verdict` may be another run's doing, if it may.
-    pub(super) async fn rival(&self, verdict: Verdict) -> Option<String> {
-        let journal = self.journal.lock().clone();
-        match (journal, verdict) {
-            (Some(journal), Verdict::Passed | Verdict::Failed) => match journal.lock.permits_undo().await {
-                Err(LockError::Lost(rival)) => {
-                    Some(format!("this run has lost the lab's lock to {rival}, who may have changed what the case saw"))
-                }
-                _ => None,
-            },
-            // A run that only reads takes no lock. What it saw to hold, it saw.
-            (None, Verdict::Failed) => {
-                let is_pending = |listed: &Listed| listed.as_ref().is_ok_and(|entry| entry.is_pending());
-                let has_changes = match Journal::list(&self.cluster).await {
-                    Ok(entries) => entries.iter().any(is_pending),
-                    Err(_) => Lock::holder(&self.cluster.api.impatient()).await.is_ok_and(|holder| holder.is_some()),
-                };
-                has_changes.then(|| "another run has changes on the lab, which may be the cause of this:".into())
-            }
-            _ => None,
-        }
     }
 
     /// Notes that the lab is not as it was. With `why`, it is for lack of recovery rather than for pending undo.

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::context::Cx;
-use super::outcome::checks_of;
 use super::preflight::unmet;
 use super::stop::Stop;
-use crate::case::{Action, Capture, Need, TableStep};
+use crate::actions::Action;
+use crate::case::{Capture, TableStep};
 use crate::judge::{Check, Condition, Verdict};
-use crate::model::{Expectation, JsonPath, Variables};
+use crate::library::Step;
+use crate::model::Need;
+use crate::model::{Expectation, JsonPath, Mode, Variables};
 use crate::object::{is_terminating, name};
 use crate::parse::Node;
-use crate::redact::{HIDDEN, is_withheld};
+use crate::redact::{HIDDEN, is_an_outline, is_withheld};
 use crate::text::span;
-use crate::timeline::{CommandResult, Reply, Topic};
+use crate::timeline::{Reply, Topic};
 
 fn is_fit_to_pick(object: &Value) -> bool {
     !is_terminating(object)
@@ -37,19 +39,26 @@ fn captured(Capture { objects, field, .. }: &Capture, found: &[Arc<Value>]) -> R
     }
 }
 
-/// Whether a record lacks the output that `action` is to be judged by.
-fn lacks_output(action: &Action, reply: &Reply) -> bool {
-    let is_lacking = |result: &CommandResult| result.output.as_deref().is_none_or(|output| is_withheld(&output.into()));
-    matches!((action, reply), (Action::Run(command), Reply::Ran(results)) if command.output.is_some() && results.iter().any(is_lacking))
-}
-
 impl Cx {
-    /// Those of `expectations` that are for this cluster, at the run's pace.
+    /// Takes a step: performs its action, and judges its expectations over the record that begins before it.
+    pub async fn step(&mut self, step: Step) -> Result<(), Stop> {
+        self.stopped.clone().map_or(Ok(()), Err)?;
+        let outcome = async {
+            let step = step.build()?;
+            self.on_the_lab(async |actor| actor.admit_undeclared(&step.outlook()).await).await?;
+            // Boxed here and below, because these futures would overflow a test thread's stack in a debug build.
+            Box::pin(self.take_step(&step)).await
+        }
+        .await;
+        self.stick(outcome)
+    }
+
+    /// Those of `expectations` that are for this cluster.
     pub(super) async fn applicable(&mut self, expectations: &[Expectation]) -> Result<Vec<Expectation>, Stop> {
         let mut kept = Vec::new();
         for expectation in expectations {
             if unmet(&mut self.view, &expectation.when).await?.is_none() {
-                kept.push(expectation.clone().at_pace(self.pace));
+                kept.push(expectation.clone());
             }
         }
         Ok(kept)
@@ -91,13 +100,14 @@ impl Cx {
             step = written.filled(&self.variables)?;
         }
         // The step that sets a value may have been left out by its `when`.
-        let defined: Vec<_> = self.variables.texts().map(|(name, _)| name.to_owned()).collect();
-        Variables::check_references(&written.source, &defined)?;
-        if let Some(action) = &step.action {
-            let changes_hosts = Need::of(action).contains(&Need::Hosts);
-            self.on_the_lab(async |actor| actor.await_turn(&action.changes(), changes_hosts).await).await?;
+        if let Some(template) = &written.template {
+            let defined: Vec<_> = self.variables.texts().map(|(name, _)| name.to_owned()).collect();
+            Variables::check_references(template, &defined)?;
         }
-        let context = self.begin_step(&step.title, step.action.as_ref().map(Action::command_line));
+        let outlook = step.outlook();
+        let changes_hosts = outlook.needs.contains(&Need::Hosts);
+        self.on_the_lab(async |actor| actor.await_turn(&outlook.changes(), changes_hosts).await).await?;
+        let context = self.begin_step(&step.title, step.action.as_ref().map(|action| action.command_line()));
         self.open_step = Some(context.clone());
         let judged = self.judge_step(&step).await;
         self.view.halt().map_or(Ok(()), Err)?;
@@ -105,7 +115,7 @@ impl Cx {
         match judged {
             Ok(checks) => self.end_step(&context, checks)?,
             Err(stop) => {
-                let stop = Stop { message: format!("{context}\n{}\nat {}", stop.message, step.source.place), ..stop };
+                let stop = Stop { message: format!("{context}\n{}\nat {}", stop.message, step.place), ..stop };
                 let violations = self.violations_so_far();
                 return Err(self.end_step(&context, violations).err().unwrap_or(stop));
             }
@@ -121,14 +131,13 @@ impl Cx {
     }
 
     async fn judge_step(&mut self, step: &TableStep) -> Result<Vec<Check>, Stop> {
-        let expectations = self.applicable(&step.expect).await?;
+        let applicable = self.applicable(&step.expect).await?;
+        let expectations: Vec<_> = applicable.iter().map(|one| one.clone().at_pace(self.pace)).collect();
         let is_timed = expectations.iter().any(Expectation::is_timed);
-        let has_an_end = is_timed || step.action.as_ref().is_some_and(Action::takes_time);
-        if !has_an_end && expectations.iter().any(Expectation::is_open_ended) {
+        if step.endless(&expectations).is_some() {
             let why = "`when` rules out each timed expectation, so a window here has no end; give it `for`";
             return Err(Stop::blocked(why));
         }
-        let sources: Vec<_> = expectations.iter().map(|expectation| expectation.source.clone()).collect();
         let mut checks = Vec::new();
         match &step.action {
             None => self.view.open(expectations).await?,
@@ -147,11 +156,11 @@ impl Cx {
             && judged.iter().all(|check| check.verdict <= Verdict::Passed)
         {
             // Nothing has waited for the action's own writes, and the next step must not begin before them.
-            self.view.catch_up(&action.changes()).await?;
+            self.view.catch_up(&action.outlook().changes()).await?;
         }
         self.tally.judged += judged.iter().filter(|check| check.verdict == Verdict::Passed).count();
-        for (source, check) in sources.iter().zip(&judged) {
-            self.note_borrowed_time(source, check);
+        for (written, check) in applicable.iter().zip(&judged) {
+            self.note_borrowed_time(written, check);
         }
         checks.extend(judged);
         Ok(checks)
@@ -169,20 +178,17 @@ impl Cx {
         self.tally.actions += 1;
         let work = async {
             let Some(actor) = &mut self.actor else { return Reply::Done };
-            actor.perform(action, &self.variables).await.unwrap_or_else(|stop| Reply::Trouble(stop.message))
+            action.perform(actor, &self.variables).await.unwrap_or_else(|error| Reply::Trouble(format!("{error:#}")))
         };
         let reply = self.view.witness(Topic::Act, Box::pin(work)).await?;
-        if self.actor.is_none() && lacks_output(action, &reply) {
-            return Err(Stop::blocked("the record lacks the command's output, or a part of it"));
-        }
         self.tally.unwatched_action = Some(self.view.now());
-        self.tally.judged += usize::from(matches!(action, Action::Run(command) if command.expected().is_some()));
-        checks_of(action, reply, &step.source.place)
+        self.tally.judged += usize::from(action.outlook().expected.is_some());
+        action.judge(reply, self.actor.is_none(), &step.place).map_err(Stop::blocked)
     }
 
     /// Says so where a check passed only because its deadline was not scaled all the way down.
-    fn note_borrowed_time(&self, source: &Node, check: &Check) {
-        let Some(within) = source.get("within").and_then(|within| within.duration().ok()) else { return };
+    fn note_borrowed_time(&self, written: &Expectation, check: &Check) {
+        let Mode::Reach { within, .. } = written.mode else { return };
         let Some(used) = check.deadline_used.filter(|_| check.verdict == Verdict::Passed) else { return };
         let scaled = self.pace.length(within);
         let given = self.pace.deadline(within);
@@ -201,12 +207,15 @@ impl Cx {
 
     async fn capture(&mut self, capture: &Capture) -> Result<(), Stop> {
         let Capture { name, objects, field } = capture;
-        let value = captured(capture, &self.view.read(objects).await?).map_err(Stop::blocked)?;
-        if self.actor.is_none() && is_withheld(&value) {
+        let found = self.view.read(objects).await?;
+        let value = captured(capture, &found);
+        let is_partial = field.is_some() && found.iter().any(|object| is_an_outline(object));
+        if self.actor.is_none() && (is_partial || value.as_ref().is_ok_and(is_withheld)) {
             return Err(Stop::blocked(format!(
                 "the record lacks the value of ${{{name}}}, which it leaves out of {objects}"
             )));
         }
+        let value = value.map_err(Stop::blocked)?;
         let is_secret = |field: &JsonPath| objects.are_secrets() || field.leads_to_a_credential();
         let shown = if field.as_ref().is_some_and(is_secret) { HIDDEN.to_owned() } else { value.to_string() };
         self.note(format!("${{{name}}} is {shown}"));

@@ -13,6 +13,7 @@ use super::preflight::{NOTHING_TO_JUDGE, unmet};
 use super::stop::Stop;
 use crate::judge::{Check, KnownIssue, Verdict, excuse_case};
 use crate::model::Objects;
+use crate::parse::Place;
 use crate::timeline::{Event, Log, Reply, Topic};
 
 /// How long `throughout` outlasts a last action that nothing waited for.
@@ -45,6 +46,11 @@ pub async fn prepare(cx: &mut Cx, excuses: &Excuses, interrupt: &CancellationTok
         for objects in meta.watches.iter().filter_map(Objects::widened) {
             if cx.actor.as_ref().is_none_or(|actor| actor.has_the_type_of(&objects)) {
                 cx.view.watch(&objects).await.ok();
+            }
+        }
+        for (objects, path) in &meta.fields {
+            if cx.actor.as_ref().is_some_and(|actor| actor.has_the_type_of(objects)) {
+                cx.view.read_schema(objects, path).await;
             }
         }
         let own_issues = excuses.iter().filter(|(_, issue)| issue.is_for_case(&meta.id));
@@ -135,7 +141,7 @@ pub fn after_recovery(
     outcome: Result<Vec<Check>, Stop>,
 ) -> Result<(), Option<Stop>> {
     let mut checks = outcome.as_ref().cloned().unwrap_or_default();
-    for check in checks.iter_mut().filter(|check| check.place.starts_with("(built in)")) {
+    for check in checks.iter_mut().filter(|check| check.place == Place::built_in().to_string()) {
         check.place = cx.meta.place.to_string();
     }
     let Err(trouble) = cx.end_step(context, checks).and(outcome) else { return Ok(()) };

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::stop::Stop;
 use crate::cluster::Cluster;
 use crate::judge::{Check, Judge, Moment, Outset, Prepared, Steps, Tick, Verdict, Want, WatchId};
-use crate::model::{Declared, Expectation, Facts, Mode, Objects, Scope};
+use crate::model::{Declared, Expectation, Facts, JsonPath, Mode, Objects, Scope};
 use crate::sources::{Answer, Halt, Live, Request, Source, Work};
 use crate::timeline::{Reply, Topic};
 
@@ -143,6 +143,11 @@ impl View {
         Ok(watch)
     }
 
+    /// Reads the schema of `objects` ahead, so that no step has to wait for it.
+    pub async fn read_schema(&mut self, objects: &Objects, path: &JsonPath) {
+        self.ask(Request::Field(objects, path)).await.ok();
+    }
+
     /// What the schema of `objects` says about the fields that `expectation` looks at.
     async fn fields(
         &mut self,
@@ -187,7 +192,7 @@ impl View {
         let mut judge = Judge::new(check.clone(), &[outset], Moment::exactly(self.now), None);
         judge.read(&objects, self.now);
         match judge.mistake() {
-            Some(mistake) => Err(Stop::blocked(format!("{}: {mistake}", check.source.place))),
+            Some(mistake) => Err(Stop::blocked(format!("{}: {mistake}", check.place))),
             None => Ok(judge.has(Verdict::Passed)),
         }
     }

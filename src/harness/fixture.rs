@@ -13,9 +13,9 @@ use super::options::RunArgs;
 use super::recording::Recording;
 use super::signals::{Signals, guard_output};
 use super::target::TargetArgs;
-use crate::case::Meta;
 use crate::engine::{Cx, Stop, conclude_unrun, run_alone};
 use crate::judge::Verdict;
+use crate::library::Meta;
 use crate::report::console::{lab_state, verdict_lines};
 use crate::timeline::{CaseInfo, Event, Exit};
 

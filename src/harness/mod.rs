@@ -8,6 +8,7 @@ mod options;
 mod recording;
 mod selection;
 mod signals;
+mod suite;
 mod target;
 mod timeline_file;
 
@@ -16,4 +17,5 @@ pub use options::{RunArgs, read_known_issues};
 pub use recording::Recording;
 pub use selection::SelectArgs;
 pub use signals::{Signals, guard_output};
+pub use suite::Suite;
 pub use target::{Plan, StandInArgs, TargetArgs};

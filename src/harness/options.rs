@@ -9,11 +9,11 @@ use jiff::Timestamp;
 
 use super::target::Plan;
 use crate::access::files::read_text;
-use crate::case::Need;
 use crate::changes::UpgradeRequest;
 use crate::engine::Settings;
 use crate::judge::KnownIssue;
-use crate::parse::{Node, Place, parse_duration};
+use crate::model::{Grant, Need};
+use crate::parse::{Node, Place, Typed, parse_duration};
 use crate::timeline::{FORMAT, Header, Polarion};
 
 #[derive(Args, Clone, Debug)]
@@ -52,7 +52,7 @@ pub struct RunArgs {
 }
 
 fn parse_grant(text: &str) -> Result<Need, String> {
-    Need::parse(&Node::string(&Place::new("", 0), text), &Need::GRANTED).map_err(|error| error.cause)
+    Grant::read(&Node::string(&Place::built_in(), text)).map(|Grant(need)| need).map_err(|error| error.cause)
 }
 
 pub fn read_known_issues(path: Option<&Path>) -> Result<Vec<KnownIssue>> {

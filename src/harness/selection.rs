@@ -7,12 +7,12 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use walkdir::WalkDir;
 
+use super::suite::Suite;
 use crate::access::files::read_text;
 use crate::case::{CaseMeta, parse_cases};
 use crate::engine::{Case, longest_run};
 use crate::model::Pace;
 use crate::parse::yaml;
-use crate::suites;
 use crate::text::suggestion;
 
 #[derive(Args, Clone, Debug, Default)]
@@ -41,8 +41,8 @@ fn parse_shard(text: &str) -> Result<(usize, usize), String> {
 
 impl SelectArgs {
     /// With `with_opt_in`, also the cases that are run only when asked for by name.
-    pub fn select(&self, with_opt_in: bool) -> Result<Vec<Case>> {
-        let mut cases = load_cases(&self.paths)?;
+    pub fn select(&self, suite: &Suite, with_opt_in: bool) -> Result<Vec<Case>> {
+        let mut cases = load_cases(suite, &self.paths)?;
         let has_id =
             |meta: &CaseMeta, id: &String| meta.id == *id || meta.family() == id || meta.polarion.as_ref() == Some(id);
         // A misspelt id or tag would quietly shrink the night.
@@ -87,11 +87,10 @@ impl SelectArgs {
 }
 
 /// Every case under `paths`, or the built-in ones. The error lists every bad file.
-pub fn load_cases(paths: &[PathBuf]) -> Result<Vec<Case>> {
-    if paths.is_empty() {
-        return Ok(suites::built_in()?);
-    }
-    let (mut cases, mut faults, mut visited) = (Vec::new(), Vec::new(), std::collections::HashSet::new());
+fn load_cases(suite: &Suite, paths: &[PathBuf]) -> Result<Vec<Case>> {
+    let mut cases = if paths.is_empty() { suite.cases()? } else { Vec::new() };
+    let mut faults = Vec::new();
+    let mut visited = std::collections::HashSet::new();
     for root in paths {
         let is_visible =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
@@ -104,7 +103,7 @@ pub fn load_cases(paths: &[PathBuf]) -> Result<Vec<Case>> {
                 )
             })?;
             if !entry.file_type().is_dir() && visited.insert(std::path::absolute(entry.path())?) {
-                load_file(entry.path(), entry.depth() == 0)
+                load_file(suite, entry.path(), entry.depth() == 0)
                     .map_or_else(|fault| faults.push(format!("{fault:#}")), |found| cases.extend(found));
             }
         }
@@ -121,15 +120,15 @@ pub fn load_cases(paths: &[PathBuf]) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-fn load_file(path: &Path, is_named: bool) -> Result<Vec<Case>> {
+fn load_file(suite: &Suite, path: &Path, is_named: bool) -> Result<Vec<Case>> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     if extension == "rs" {
         let absolute = std::path::absolute(path)?;
         let compiled: Vec<_> =
-            suites::scripted()?.into_iter().filter(|case| absolute.ends_with(&*case.meta.place.file)).collect();
+            suite.in_rust()?.into_iter().filter(|case| absolute.ends_with(&*case.meta.place.file)).collect();
         ensure!(
             !is_named || !compiled.is_empty(),
-            "{}: only built-in Rust cases run from here; run your own with `cargo test`",
+            "{}: this program does not have that Rust case; run it with `cargo test`, or through `operator_e2e::main`",
             path.display()
         );
         return Ok(compiled);

@@ -9,7 +9,7 @@ use clap::Args;
 use crate::access::ssh::Destination;
 use crate::access::{Access, DEFAULT_KUBECONFIG, LabFile};
 use crate::api::OUTAGE_WAIT;
-use crate::case::Need;
+use crate::model::Need;
 use crate::model::{Pace, Version};
 use crate::parse::parse_duration;
 use crate::sandbox::{Bug, KIND_TIME_SCALE, KindOptions, SandboxOptions, TIME_SCALE};

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::status::Condition;
-use crate::model::{Clause, ConditionTest, Declared, FieldType, JsonPath, Matcher, Slot};
+use crate::model::{Clause, ConditionTest, Declared, FieldType, JsonPath, Matcher, Predicate, Slot, TextMatcher};
 use crate::parse::Node;
 use crate::redact::HIDDEN;
 use crate::text::suggestion;
@@ -23,7 +23,7 @@ impl Subject {
     /// Before any object has been seen.
     pub fn new(clause: &Clause, declared: Option<Declared>) -> Self {
         let is_known = match clause {
-            Clause::HasCondition { .. } => true,
+            Clause::HasCondition { .. } | Clause::Code(_) => true,
             Clause::Condition { .. } => false,
             Clause::Field { matcher: Matcher::Present(_), .. } => declared.is_some(),
             Clause::Field { .. } => declared.is_some_and(|field| field.named_from == 0),
@@ -34,7 +34,7 @@ impl Subject {
     /// Takes in a state of the object.
     pub fn learn(&mut self, clause: &Clause, object: &Value) {
         match clause {
-            Clause::HasCondition { .. } => {}
+            Clause::HasCondition { .. } | Clause::Code(_) => {}
             Clause::Condition { name, .. } => self.is_known |= Condition::find(object, name).is_some(),
             Clause::Field { path, .. } => {
                 for slot in path.slots(object) {
@@ -90,6 +90,7 @@ pub fn holds(
             let conditions = Condition::all(object, name);
             quantifier.over(conditions.iter().map(|condition| passes(test, condition, earlier.as_ref())))
         }
+        Clause::Code(predicate) => (predicate.test)(object) == Ok(true),
         Clause::Field { path, matcher } => {
             let changed = before.map(|before| path.find(before) != path.find(object));
             let counts = subject.is_a_count(path) && !matches!(matcher, Matcher::Present(_));
@@ -104,12 +105,12 @@ pub fn holds(
 }
 
 fn passes(test: &ConditionTest, now: &Condition, earlier: Option<&Condition>) -> bool {
-    let text_fits = |matcher: &Option<Matcher>, read: fn(&Condition) -> &str| {
+    let text_fits = |matcher: &Option<TextMatcher>, read: fn(&Condition) -> &str| {
         matcher.as_ref().is_none_or(|matcher| {
-            matches(matcher, &read(now).into(), earlier.map(|earlier| read(earlier) != read(now)))
+            matches(&matcher.matcher, &read(now).into(), earlier.map(|earlier| read(earlier) != read(now)))
         })
     };
-    test.status.is_none_or(|status| status == now.status)
+    test.status.is_none_or(|status| status.0 == now.status)
         && text_fits(&test.reason, |condition| &condition.reason)
         && text_fits(&test.message, |condition| &condition.message)
         && test.transitioned.is_none_or(|wanted| {
@@ -180,7 +181,7 @@ pub fn reason(clause: &Clause, object: &Value) -> Option<String> {
         Clause::HasCondition { name, .. } | Clause::Condition { name, .. } => {
             Some(Condition::find(object, name)?.reason)
         }
-        Clause::Field { .. } => None,
+        Clause::Field { .. } | Clause::Code(_) => None,
     }
 }
 
@@ -189,6 +190,9 @@ pub fn describe(clause: &Clause, object: &Value, before: Option<&Value>, detail:
     let in_full = detail == Detail::Full;
     let (name, shows_time, shows_message) = match clause {
         Clause::Field { path, .. } => return describe_field(path, object, of_secret),
+        Clause::Code(Predicate { name, test }) => {
+            return format!("{name}: {}", test(object).map_or("cannot tell".into(), |holds| holds.to_string()));
+        }
         Clause::HasCondition { name, .. } => (name, false, in_full),
         Clause::Condition { name, test } => (name, test.transitioned.is_some(), in_full || test.message.is_some()),
     };

@@ -13,7 +13,7 @@ use super::reach::{Reach, Reached};
 use super::selection::{Demand, Outset, Selection};
 use super::verdict::{Check, Verdict};
 use super::world::{Change, Key};
-use crate::model::{Expectation, Mode};
+use crate::model::{Expectation, Mode, Situation};
 use crate::object::items_at;
 use crate::text::span;
 
@@ -79,7 +79,9 @@ impl Judge {
             Mode::Reach { .. } | Mode::Guard { .. } => Demand::Holding,
         };
         let select = |state| Selection::new(&expectation.objects, state, demand, expectation.never_existed, outset(0));
-        let gate = |(objects, state): &(_, _)| Selection::new(objects, state, Demand::Holding, false, outset(1));
+        let gate = |gate: &Situation| {
+            Selection::new(&gate.objects, &gate.state, Demand::Holding, gate.never_existed, outset(1))
+        };
         let clock = match &expectation.mode {
             Mode::Is(_) => Clock::Read,
             Mode::Reach { must_enter, within, hold, .. } => {
@@ -435,7 +437,7 @@ impl Judge {
     }
 
     fn decide(&mut self, at: Moment, verdict: Verdict, actual: String) {
-        let place = self.expectation.source.place.to_string();
+        let place = self.expectation.place.to_string();
         let mut check = Check::new(verdict, self.expectation.to_string(), actual, place);
         check.object = self.expectation.objects.to_string();
         if verdict > Verdict::Passed {

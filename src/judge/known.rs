@@ -10,11 +10,23 @@ use serde::{Deserialize, Serialize};
 use super::contract::{Finding, RULES};
 use super::verdict::{Check, Fault, Verdict};
 use crate::model::{Version, VersionRange};
-use crate::parse::{InputError, Node, yaml};
+use crate::parse::{At, Node, Parsed, Typed, form, yaml};
 
-pub const KNOWN_ISSUE_KEYS: [&str; 9] =
-    ["bug", "case", "message", "rule", "operator", "reason", "releases", "longest", "expires"];
+form! {
+    struct KnownIssueForm {
+        bug: String,
+        case: Option<String>,
+        message: Option<Node>,
+        rule: Option<Node>,
+        operator: Option<At<String>>,
+        reason: Option<Node>,
+        releases: Option<VersionRange>,
+        longest: Option<Duration>,
+        expires: Node,
+    }
+}
 
+/// A filed bug, and the failure or finding that it excuses.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KnownIssue {
     pub bug: String,
@@ -31,40 +43,54 @@ pub struct KnownIssue {
 }
 
 impl KnownIssue {
-    pub fn parse_file(file: &str, text: &str) -> Result<Vec<Self>, InputError> {
-        yaml::documents(file, text)?.iter().flat_map(Node::items).map(Self::parse).collect()
+    /// The entries of a file.
+    pub fn parse_file(file: &str, text: &str) -> Parsed<Vec<Self>> {
+        let issues =
+            || yaml::documents(file, text)?.iter().flat_map(Node::items).map(Self::read).collect::<Parsed<_>>();
+        issues().map_err(|fault| fault.with_excerpt(file, text))
     }
 
-    fn parse(node: &Node) -> Result<Self, InputError> {
-        let fields = node.fields(&KNOWN_ISSUE_KEYS)?;
-        let (needed, unfit): (&[&str], &[&str]) = match fields.at_most_one(&["case", "rule"])? {
-            Some(("case", _)) if fields.get("message").or(fields.get("reason")).is_none() => {
+    fn read(node: &Node) -> Parsed<Self> {
+        let form = KnownIssueForm::read(node)?;
+        let unfit = |key: &str| format!("`{key}` does not go with this kind of entry");
+        match &form {
+            KnownIssueForm { case: Some(_), rule: Some(rule), .. } => {
+                return Err(rule.error("`case` and `rule` cannot stand together; give each its own entry"));
+            }
+            KnownIssueForm { case: None, rule: None, .. } => {
+                return Err(node.error("give the `case` or the `rule` that the bug excuses"));
+            }
+            KnownIssueForm { case: Some(_), message: None, reason: None, .. } => {
                 return Err(node.error(
                     "give the `reason` or `message` of the failure, or this would excuse any failure of the case",
                 ));
             }
-            Some(("case", _)) => (&[], &["operator"]),
-            Some(_) => (&["operator"], &["message"]),
-            None => return Err(node.error("give the `case` or the `rule` that the bug excuses")),
-        };
-        needed.iter().try_for_each(|key| fields.require(key).map(drop))?;
-        if let Some((key, at)) = unfit.iter().find_map(|key| Some((key, fields.get(key)?))) {
-            return Err(at.error(format!("`{key}` does not go with this kind of entry")));
+            KnownIssueForm { case: Some(_), operator: Some(operator), .. } => {
+                return Err(operator.place.error(unfit("operator")));
+            }
+            KnownIssueForm { rule: Some(_), operator: None, .. } => return Err(node.error("`operator` is missing")),
+            KnownIssueForm { rule: Some(_), message: Some(message), .. } => return Err(message.error(unfit("message"))),
+            _ => {}
         }
-        let expires = fields.require("expires")?;
+        let rules = RULES.each_ref().map(|rule| rule.id);
         Ok(Self {
-            bug: fields.require("bug")?.owned_text()?,
-            case: fields.optional("case", Node::owned_text)?,
-            message: fields.optional("message", |node| node.parse::<Regex>().map(|pattern| pattern.to_string()))?,
-            rule: fields.optional("rule", |node| node.word(&RULES.each_ref().map(|rule| rule.id)))?.map(str::to_owned),
-            operator: fields.optional("operator", Node::owned_text)?,
-            reason: fields.optional("reason", |node| Ok(node.scalar().unwrap_or_default().to_owned()))?,
-            releases: fields.optional("releases", Node::parse)?,
-            longest_seconds: fields.optional("longest", Node::duration)?.map(|longest| longest.as_secs_f64()),
-            expires: expires.parse().map_err(|_| expires.error("write the date as YYYY-MM-DD"))?,
+            bug: form.bug,
+            case: form.case,
+            message: form
+                .message
+                .map(|pattern| pattern.parse::<Regex>())
+                .transpose()?
+                .map(|pattern| pattern.to_string()),
+            rule: form.rule.map(|rule| rule.word(&rules)).transpose()?.map(str::to_owned),
+            operator: form.operator.map(|operator| operator.value),
+            reason: form.reason.map(|reason| reason.scalar().unwrap_or_default().to_owned()),
+            releases: form.releases,
+            longest_seconds: form.longest.map(|longest| longest.as_secs_f64()),
+            expires: form.expires.parse().map_err(|_| form.expires.error("write the date as YYYY-MM-DD"))?,
         })
     }
 
+    /// Whether it applies on this day, to this release.
     pub fn is_in_force(&self, today: Date, release: Option<&str>) -> bool {
         today <= self.expires && self.is_for_release(release)
     }

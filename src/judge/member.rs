@@ -47,6 +47,7 @@ pub fn lag(state: &State, subjects: &[Subject], object: &Value) -> Option<String
             // A controller that leaves an unchanged condition alone still stamps the status as a whole.
             of_status.max(condition.and_then(|condition| condition["observedGeneration"].as_u64()))
         }
+        Clause::Code(_) => of_status,
         // A count is not 0 before anyone has counted.
         Clause::Field { path, .. } if is_blank && subject.is_a_count(path) => Some(0),
         Clause::Field { path, .. } => of_status.filter(|_| path.is_of_status()),

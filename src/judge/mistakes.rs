@@ -39,11 +39,16 @@ impl Mistakes {
                 let Some(condition) = Condition::find(object, name) else { return };
                 for (matcher, actual) in [(&test.reason, condition.reason), (&test.message, condition.message)] {
                     if let Some(matcher) = matcher {
-                        self.check_case(matcher, &actual.into());
+                        self.check_case(&matcher.matcher, &actual.into());
                     }
                 }
             }
             Clause::Condition { .. } => {}
+            Clause::Code(predicate) => {
+                if let Err(fault) = (predicate.test)(object) {
+                    self.misfit = Some(fault);
+                }
+            }
             Clause::Field { path, matcher } => {
                 for value in path.find(object) {
                     self.check_value(path, matcher, value);

@@ -156,7 +156,6 @@ impl Steps {
         }
         for (watch, sighting) in &self.unread {
             if let Sighting::Change(change) = sighting
-                && change.when.is_late
                 && change.when.earliest < self.cursor.latest
             {
                 self.step.doubt(*watch, change, UNCLEAR_START);

@@ -131,9 +131,9 @@ impl World {
         Snapshot { present, gone, originals: Some(originals) }
     }
 
-    /// The object that exists under `key`.
-    pub fn get(&self, key: &Key) -> Option<&Arc<Value>> {
-        self.present.get(key)
+    /// The latest state of the object `key`, even if it is gone.
+    pub fn last_state(&self, key: &Key) -> Option<&Arc<Value>> {
+        self.present.get(key).or(self.gone.get(key))
     }
 
     /// The names of the objects that exist.

@@ -6,21 +6,32 @@ use std::time::Duration;
 use super::jsonpath::JsonPath;
 use super::objects::Objects;
 use super::requires::Requires;
-use super::state::{Shape, State};
-use crate::parse::{Fields, Node, Parsed};
+use super::state::{Situation, State};
+use crate::parse::{Node, Place};
 use crate::text::span;
 
-const MODES: [&str; 6] = ["is", "becomes", "settles", "stays", "never", "sequence"];
-
+/// A state that some objects must be in, or must not, and when.
 #[derive(Clone, Debug)]
 pub struct Expectation {
+    /// What it is about.
     pub objects: Objects,
+    /// What it asks of them.
     pub mode: Mode,
+    /// Whether `absent` may pass for an object that the case has not seen.
     pub never_existed: bool,
+    /// The clusters that it is for.
     pub when: Requires,
-    pub source: Node,
+    /// Where it is written.
+    pub place: Place,
 }
 
+impl From<Situation> for Expectation {
+    fn from(Situation { objects, state, never_existed, place }: Situation) -> Self {
+        Self { objects, mode: Mode::Is(state), never_existed, when: Requires::default(), place }
+    }
+}
+
+/// The kinds of expectation.
 #[derive(Clone, Debug)]
 pub enum Mode {
     Is(State),
@@ -37,7 +48,7 @@ pub enum Mode {
         forbidden: bool,
         length: Option<Duration>,
         allowance: Allowance,
-        gate: Option<Box<(Objects, State)>>,
+        gate: Option<Box<Situation>>,
     },
 }
 
@@ -74,65 +85,20 @@ impl Pace {
 }
 
 impl Expectation {
-    pub fn new(objects: Objects, mode: Mode) -> Self {
-        let source = Node::string(&crate::parse::Place::new("(built in)", 0), "");
-        Self { objects, mode, never_existed: false, when: Requires::default(), source }
+    /// An `is` that the product asks itself.
+    pub fn built_in(objects: Objects, state: State) -> Self {
+        Situation { objects, state, never_existed: false, place: Place::built_in() }.into()
     }
 
-    pub fn parse(node: &Node) -> Parsed<Self> {
-        const OPTIONS: [&str; 6] = ["within", "for", "tolerate", "longest-spell", "max-spells", "while"];
-        let fields = node.fields(&[&["object", "when", "never-existed"][..], &MODES, &OPTIONS].concat())?;
-        let objects: Objects = fields.require("object")?.parse()?;
-        let (key, value) =
-            fields.at_most_one(&MODES)?.ok_or_else(|| node.error(format!("give one of {}", MODES.join(", "))))?;
-        let allowed = match key {
-            "is" => &OPTIONS[..0],
-            "sequence" => &OPTIONS[..1],
-            "becomes" | "settles" => &OPTIONS[..2],
-            _ => &OPTIONS[1..],
-        };
-        if let Some((option, at)) = OPTIONS
-            .iter()
-            .filter(|option| !allowed.contains(option))
-            .find_map(|option| Some((option, fields.get(option)?)))
-        {
-            let takes = if allowed.is_empty() {
-                "no times; use `becomes` or `settles` to wait".into()
-            } else {
-                allowed.join(", ")
-            };
-            return Err(at.error(format!("`{option}` does not go with `{key}`, which takes {takes}")));
-        }
-        let expectation = Self {
-            mode: Mode::parse(key, value, fields, objects.are_secrets())?,
-            objects,
-            never_existed: fields.optional("never-existed", Node::boolean)?.unwrap_or(false),
-            when: fields.optional("when", Requires::parse)?.unwrap_or_default(),
-            source: node.clone(),
-        };
-        let is_about_presence = |state: &State| matches!(state.shape, Shape::Absent | Shape::Present);
-        match expectation.never_existed && !expectation.states().iter().any(is_about_presence) {
-            true => Err(node.error("`never-existed` goes only with `absent` or `present`")),
-            false => Ok(expectation),
-        }
+    /// An `is`, as it could be written. `None` for one with Rust code in it.
+    pub fn written(&self) -> Option<Node> {
+        let Mode::Is(State { written: Some(state), .. }) = &self.mode else { return None };
+        let entries = [("object", Node::string(&self.place, self.objects.to_string())), ("is", state.clone())];
+        let never_existed = self.never_existed.then(|| ("never-existed", Node::string(&self.place, "true")));
+        Some(Node::map(&self.place, entries.into_iter().chain(never_existed)))
     }
 
-    /// An expectation in a place that takes only `is`.
-    pub fn parse_read(node: &Node) -> Parsed<Self> {
-        Self::parse(node).and_then(|parsed| match parsed.mode {
-            Mode::Is(_) => Ok(parsed),
-            _ => Err(node.error("only `is` can stand here")),
-        })
-    }
-
-    /// An expectation that spans a whole case.
-    pub fn parse_throughout(node: &Node) -> Parsed<Self> {
-        Self::parse(node).and_then(|parsed| match parsed.is_open_ended() {
-            true => Ok(parsed),
-            false => Err(node.error("`throughout` takes `stays` and `never`, without `for`")),
-        })
-    }
-
+    /// Its states, in order.
     pub fn states(&self) -> &[State] {
         match &self.mode {
             Mode::Is(state) | Mode::Guard { state, .. } => std::slice::from_ref(state),
@@ -142,18 +108,22 @@ impl Expectation {
 
     /// The objects that it watches: its own, then those of `while`.
     pub fn watched(&self) -> impl Iterator<Item = &Objects> {
-        std::iter::once(&self.objects).chain(self.gate().map(|(objects, _)| objects))
+        std::iter::once(&self.objects).chain(self.gate().map(|gate| &gate.objects))
+    }
+
+    /// Its states and that of its `while`, each with its objects.
+    pub fn all_states(&self) -> impl Iterator<Item = (&Objects, &State)> {
+        let own = self.states().iter().map(|state| (&self.objects, state));
+        own.chain(self.gate().map(|gate| (&gate.objects, &gate.state)))
     }
 
     /// The fields that it looks at, each with the objects that have it.
     pub fn fields(&self) -> Vec<(&Objects, &JsonPath)> {
-        let own = self.states().iter().map(|state| (&self.objects, state));
-        let states = own.chain(self.gate().map(|(objects, state)| (objects, state)));
-        states.flat_map(|(objects, state)| state.paths().map(move |path| (objects, path))).collect()
+        self.all_states().flat_map(|(objects, state)| state.paths().map(move |path| (objects, path))).collect()
     }
 
     /// The objects and the state of its `while`.
-    pub fn gate(&self) -> Option<&(Objects, State)> {
+    pub fn gate(&self) -> Option<&Situation> {
         match &self.mode {
             Mode::Guard { gate, .. } => gate.as_deref(),
             _ => None,
@@ -191,63 +161,6 @@ impl Expectation {
     }
 }
 
-impl Mode {
-    fn parse(key: &str, value: &Node, fields: Fields<'_>, of_secret: bool) -> Parsed<Self> {
-        let state = |node| State::parse(node, of_secret);
-        let positive = |node: &Node| match node.duration()? {
-            Duration::ZERO => Err(node.error("a duration of zero leaves nothing to judge")),
-            duration => Ok(duration),
-        };
-        let needed = |option| {
-            fields
-                .get(option)
-                .ok_or_else(|| value.error(format!("`{key}` needs `{option}`, as in `{option}: 2m`")))
-                .and_then(positive)
-        };
-        let length = fields.optional("for", positive)?;
-        Ok(match key {
-            "is" => Self::Is(state(value)?),
-            "becomes" => Self::Reach {
-                states: vec![state(value)?],
-                must_enter: true,
-                within: needed("within")?,
-                hold: length.unwrap_or_default(),
-            },
-            "settles" => Self::Reach {
-                states: vec![state(value)?],
-                must_enter: false,
-                within: needed("within")?,
-                hold: needed("for")?,
-            },
-            "sequence" if value.items().len() < 2 => {
-                return Err(value.error("`sequence` takes a list of two or more states"));
-            }
-            "sequence" => {
-                let states = value.items().iter().map(state).collect::<Parsed<_>>()?;
-                Self::Reach { states, must_enter: false, within: needed("within")?, hold: Duration::ZERO }
-            }
-            _ => {
-                let allowance = Allowance {
-                    total: fields.optional("tolerate", Node::duration)?.filter(|total| !total.is_zero()),
-                    each: fields.optional("longest-spell", positive)?,
-                    count: fields.optional("max-spells", Node::parse)?,
-                };
-                if allowance.count.is_some() && allowance.total.or(allowance.each).is_none() {
-                    return Err(value
-                        .error("`max-spells` needs `tolerate` or `longest-spell`, or one endless spell would pass"));
-                }
-                let gate = fields.optional("while", |node| {
-                    let fields = node.fields(&["object", "is"])?;
-                    let objects: Objects = fields.require("object")?.parse()?;
-                    let state = State::parse(fields.require("is")?, objects.are_secrets())?;
-                    Ok(Box::new((objects, state)))
-                })?;
-                Self::Guard { state: state(value)?, forbidden: key == "never", length, allowance, gate }
-            }
-        })
-    }
-}
-
 /// The expected result, as a Polarion step would put it.
 impl fmt::Display for Expectation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -272,7 +185,7 @@ impl fmt::Display for Expectation {
             Mode::Guard { forbidden, length, allowance, gate, .. } => {
                 write!(f, "{} {states}", if *forbidden { "is never" } else { "stays" })?;
                 timed(f, " for", *length)?;
-                gate.iter().try_for_each(|gate| write!(f, " while {} is {}", gate.0, gate.1.text))?;
+                gate.iter().try_for_each(|gate| write!(f, " while {} is {}", gate.objects, gate.state.text))?;
                 timed(f, ", but for spells that total under", allowance.total)?;
                 timed(f, ", but for spells each under", allowance.each)?;
                 allowance.count.map_or(Ok(()), |count| write!(f, ", {count} at most"))

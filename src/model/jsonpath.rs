@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
+use crate::parse::from_text;
 use crate::redact::names_a_credential;
 
 /// The way to one or more fields of an object.
@@ -148,6 +149,8 @@ fn segments(mut rest: &str) -> Option<Vec<Segment>> {
     }
     Some(segments)
 }
+
+from_text!(JsonPath: {"type": "string", "examples": [".spec.replicas"]});
 
 impl FromStr for JsonPath {
     type Err = String;

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
+use crate::parse::from_text;
 use crate::text::shell_word;
 
 /// The full name of the type ClusterOperator.
@@ -31,6 +32,12 @@ impl Objects {
         Self { kind: kind.to_owned(), name: None, scope: Scope::Unstated, selector: None }
     }
 
+    /// No type at all, in every namespace. It marks something that may reach anywhere.
+    pub fn anywhere() -> Self {
+        Self { scope: Scope::AllNamespaces, ..Self::all("*") }
+    }
+
+    /// One object of a type, in no stated namespace.
     pub fn named(kind: &str, name: &str) -> Self {
         Self { name: Some(name.to_owned()), ..Self::all(kind) }
     }
@@ -113,6 +120,8 @@ fn checked_name(what: &str, name: &str) -> Result<String, String> {
 pub fn name_as_word(name: &str) -> String {
     if is_plain(name) { name.to_owned() } else { shell_word(name) }
 }
+
+from_text!(Objects: {"type": "string", "description": "As for oc: TYPE/NAME, TYPE NAME or TYPE, then -n NAMESPACE and -l SELECTOR."});
 
 impl FromStr for Objects {
     type Err = String;

@@ -2,30 +2,41 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::expectation::Expectation;
 use super::objects::Objects;
+use super::state::Situation;
 use super::version::VersionRange;
-use crate::parse::{Node, Parsed};
+use crate::parse::{Definitions, Node, Parsed, Typed, form, words};
 
-const PLATFORMS: [&str; 16] = [
-    "BareMetal",
-    "None",
-    "External",
-    "AWS",
-    "Azure",
-    "GCP",
-    "OpenStack",
-    "VSphere",
-    "Nutanix",
-    "KubeVirt",
-    "Libvirt",
-    "oVirt",
-    "IBMCloud",
-    "PowerVS",
-    "AlibabaCloud",
-    "EquinixMetal",
-];
-const TOPOLOGIES: [&str; 5] = ["HighlyAvailable", "SingleReplica", "DualReplica", "HighlyAvailableArbiter", "External"];
+words! {
+    enum Platform {
+        BareMetal = "BareMetal",
+        None = "None",
+        External = "External",
+        Aws = "AWS",
+        Azure = "Azure",
+        Gcp = "GCP",
+        OpenStack = "OpenStack",
+        VSphere = "VSphere",
+        Nutanix = "Nutanix",
+        KubeVirt = "KubeVirt",
+        Libvirt = "Libvirt",
+        OVirt = "oVirt",
+        IbmCloud = "IBMCloud",
+        PowerVs = "PowerVS",
+        AlibabaCloud = "AlibabaCloud",
+        EquinixMetal = "EquinixMetal",
+    }
+}
+
+words! {
+    enum Topology {
+        HighlyAvailable = "HighlyAvailable",
+        SingleReplica = "SingleReplica",
+        DualReplica = "DualReplica",
+        HighlyAvailableArbiter = "HighlyAvailableArbiter",
+        External = "External",
+    }
+}
 
 /// What a cluster says about itself. A plain Kubernetes cluster says nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -86,53 +97,63 @@ fn is_capability(name: &str) -> bool {
     .any(|known| known.eq_ignore_ascii_case(name))
 }
 
+form! {
+    #[derive(Clone, Debug, Default)]
+    struct RequiresForm {
+        /// A nightly counts as its release.
+        version: Option<VersionRange>,
+        platform: Vec<Platform>,
+        topology: Vec<Topology>,
+        /// A leading ! asks for the capability to be off.
+        capabilities: Vec<String>,
+        exists: Vec<Objects>,
+        state: Vec<Situation>,
+    }
+}
+
+/// Which clusters something is for. By default, all.
 #[derive(Clone, Debug, Default)]
 pub struct Requires {
-    version: Option<VersionRange>,
-    platforms: Vec<&'static str>,
-    topologies: Vec<&'static str>,
-    /// A leading `!` asks for the capability to be off.
-    capabilities: Vec<String>,
-    pub exists: Vec<Objects>,
-    /// `is` checks.
-    pub state: Vec<Expectation>,
+    asks: RequiresForm,
+    /// As it is written, if it is.
+    pub text: Option<String>,
+}
+
+impl Typed for Requires {
+    fn read(node: &Node) -> Parsed<Self> {
+        Ok(Self { asks: RequiresForm::read(node)?, text: Some(node.to_string()) })
+    }
+
+    fn schema(definitions: &mut Definitions) -> serde_json::Value {
+        definitions.named("requires", RequiresForm::schema)
+    }
+
+    fn omitted() -> Option<Self> {
+        Some(Self::default())
+    }
 }
 
 impl Requires {
-    pub fn parse(node: &Node) -> Parsed<Self> {
-        let fields = node.fields(&["version", "platform", "topology", "capabilities", "exists", "state"])?;
-        Ok(Self {
-            version: fields.optional("version", Node::parse)?,
-            platforms: fields.list("platform", |node| node.word(&PLATFORMS))?,
-            topologies: fields.list("topology", |node| node.word(&TOPOLOGIES))?,
-            capabilities: fields.list("capabilities", Node::owned_text)?,
-            exists: fields.list("exists", Node::parse)?,
-            state: fields.list("state", Expectation::parse_read)?,
-        })
-    }
-
     /// The first requirement that `facts` rule out. `exists` and `state` need a cluster, and are not judged here.
     pub fn unmet(&self, facts: &Facts) -> Option<String> {
+        let RequiresForm { version, platform, topology, capabilities, .. } = &self.asks;
         let lacks = |what: &str, wanted: String, actual: &Option<String>| {
             format!("needs {what} {wanted}; the cluster has {}", actual.as_deref().unwrap_or("none"))
         };
-        if let Some(range) = &self.version
-            && !facts
-                .release
-                .as_ref()
-                .and_then(|release| release.parse().ok())
-                .is_some_and(|release| range.contains(release))
-        {
+        let release = facts.release.as_ref().and_then(|release| release.parse().ok());
+        if let Some(range) = version.as_ref().filter(|range| !release.is_some_and(|release| range.contains(release))) {
             return Some(lacks("release", range.to_string(), &facts.release));
         }
+        let platforms: Vec<_> = platform.iter().map(|platform| platform.word()).collect();
+        let topologies: Vec<_> = topology.iter().map(|topology| topology.word()).collect();
         for (what, wanted, actual) in
-            [("platform", &self.platforms, &facts.platform), ("topology", &self.topologies, &facts.topology)]
+            [("platform", platforms, &facts.platform), ("topology", topologies, &facts.topology)]
         {
             if !wanted.is_empty() && !actual.as_deref().is_some_and(|actual| wanted.contains(&actual)) {
                 return Some(lacks(what, wanted.join(" or "), actual));
             }
         }
-        self.capabilities.iter().find_map(|name| match name.strip_prefix('!') {
+        capabilities.iter().find_map(|name| match name.strip_prefix('!') {
             Some(name) => facts.has_capability(name).then(|| format!("needs the capability {name} to be off")),
             None => (!facts.has_capability(name)).then(|| format!("needs the capability {name}")),
         })
@@ -140,14 +161,30 @@ impl Requires {
 
     /// Whether it asks about the release, platform, topology or capabilities.
     pub fn needs_facts(&self) -> bool {
-        self.version.is_some()
-            || !self.platforms.is_empty()
-            || !self.topologies.is_empty()
-            || !self.capabilities.is_empty()
+        let RequiresForm { version, platform, topology, capabilities, .. } = &self.asks;
+        version.is_some() || !platform.is_empty() || !topology.is_empty() || !capabilities.is_empty()
+    }
+
+    /// The objects that must exist.
+    pub fn existing(&self) -> &[Objects] {
+        &self.asks.exists
+    }
+
+    /// The states that objects must be in.
+    pub fn situations(&self) -> &[Situation] {
+        &self.asks.state
     }
 
     /// The objects that it looks at.
     pub fn objects(&self) -> impl Iterator<Item = &Objects> {
-        self.exists.iter().chain(self.state.iter().map(|check| &check.objects))
+        self.existing().iter().chain(self.situations().iter().map(|situation| &situation.objects))
+    }
+
+    /// `words`, and this after them if it asks anything.
+    pub fn qualify(&self, words: String) -> String {
+        match &self.text {
+            Some(text) => format!("{words} (when {text})"),
+            None => words,
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::parse::{Content, Node, Parsed};
+use crate::parse::{At, Content, Node, Parsed};
 use crate::redact::redact;
 use crate::text::{shell_word, suggestion};
 
@@ -31,20 +31,16 @@ const PRESENCE: [&str; 2] = ["present", "absent"];
 pub struct Variables(BTreeMap<String, Node>);
 
 impl Variables {
-    pub fn check_name(key: &Node) -> Parsed<String> {
-        let name = key.text()?;
+    /// The name, if a value can have it.
+    pub fn check_name(At { value: name, place }: At<String>) -> Parsed<String> {
         match REFERENCE.captures(&format!("${{{name}}}")) {
-            Some(found) if found[1] == *name => Ok(name.to_owned()),
-            _ => Err(key.error(format!("`{name}` cannot name a value; use lower-case letters, digits and `_`"))),
+            Some(found) if found[1] == name => Ok(name),
+            _ => Err(place.error(format!("`{name}` cannot name a value; use lower-case letters, digits and `_`"))),
         }
     }
 
     pub fn set(&mut self, name: &str, value: Node) {
         self.0.insert(name.to_owned(), value);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     pub fn texts(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {

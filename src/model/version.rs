@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::parse::from_text;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub [u32; 3]);
 
@@ -67,6 +69,8 @@ impl VersionRange {
         })
     }
 }
+
+from_text!(VersionRange: {"type": ["string", "number"], "examples": [">=4.10, <4.19"]});
 
 impl FromStr for VersionRange {
     type Err = String;

@@ -67,6 +67,31 @@ fn copy_field(source: &Value, target: &mut Value, path: &[String]) {
     }
 }
 
+/// Whether `object` is of the kind that `oc create` makes with nothing in it, so that no manager is recorded.
+pub fn is_anonymous(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let is_blank = match text_at(object, "/kind") {
+        "ServiceAccount" => !["default", "builder", "deployer", "pipeline"].contains(&text_at(metadata, "/name")),
+        "ConfigMap" => object["data"].is_null() && object["binaryData"].is_null(),
+        _ => false,
+    };
+    is_blank
+        && metadata["ownerReferences"].is_null()
+        && metadata["labels"].is_null()
+        && Manager::all(object).iter().all(Manager::is_a_fixture)
+}
+
+/// Whether a person has made `object`. If it has stood `for_long`, so has anyone but the platform and the `operators`.
+pub fn is_someone_elses(object: &Value, for_long: bool, operators: &BTreeSet<String>) -> bool {
+    let is_a_stranger = |manager: &Manager| !manager.is_a_fixture() && !operators.contains(manager.name());
+    let is_bookkeeping = ["Lease", "Endpoints", "EndpointSlice"].contains(&text_at(object, "/kind"));
+    let may_be_made_by_hand = for_long && !is_bookkeeping && object["metadata"]["ownerReferences"].is_null();
+    let managers = Manager::all(object);
+    is_anonymous(object)
+        || managers.iter().any(Manager::is_a_person)
+        || (may_be_made_by_hand && managers.iter().any(is_a_stranger))
+}
+
 impl Manager {
     fn read(entry: &Value) -> Self {
         let mut fields = BTreeSet::new();
@@ -108,11 +133,28 @@ impl Manager {
         text_at(&self.entry, "/manager")
     }
 
-    /// Whether it is a tool that a person drives: `oc`, `kubectl`, the web console, Helm, Ansible or Terraform.
+    /// Whether it is a tool that a person drives, such as `oc`, the web console, Helm, Ansible or Terraform.
     pub fn is_a_person(&self) -> bool {
-        const TOOLS: [&str; 7] =
-            ["oc", "oc.exe", "Mozilla", "before-first-apply", "helm", "OpenAPI-Generator", "Terraform"];
+        const TOOLS: [&str; 11] = [
+            "oc",
+            "oc.exe",
+            "Mozilla",
+            "before-first-apply",
+            "helm",
+            "OpenAPI-Generator",
+            "Terraform",
+            "k9s",
+            "node-fetch",
+            "python-requests",
+            "HashiCorp",
+        ];
         TOOLS.contains(&self.name()) || self.name().starts_with("kubectl")
+    }
+
+    /// Whether it is this program, or a part of the platform that furnishes every namespace.
+    fn is_a_fixture(&self) -> bool {
+        [OURS, "olm", "catalog", "service-ca-operator"].contains(&self.name())
+            || ["kube-", "openshift"].iter().any(|start| self.name().starts_with(start))
     }
 
     /// Whether its name tells one program from all others.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::redact::presentable;
 use crate::text::{clip, suggestion};
 
 /// A line of a file.
@@ -13,11 +14,18 @@ use crate::text::{clip, suggestion};
 pub struct Place {
     pub file: Arc<str>,
     pub line: usize,
+    /// Counted from 0, in characters.
+    pub column: usize,
 }
 
 impl Place {
     pub fn new(file: &str, line: usize) -> Self {
-        Self { file: file.into(), line }
+        Self { file: file.into(), line, column: 0 }
+    }
+
+    /// The place of a check that the product makes itself.
+    pub fn built_in() -> Self {
+        Self::new("(built in)", 0)
     }
 
     /// The Rust line that called. The built-in suites are compiled from beside `src`, which shows in their paths.
@@ -28,7 +36,7 @@ impl Place {
     }
 
     pub fn error(&self, cause: impl Into<String>) -> InputError {
-        InputError { place: self.clone(), cause: cause.into() }
+        InputError { place: self.clone(), cause: cause.into(), excerpt: String::new() }
     }
 }
 
@@ -40,10 +48,30 @@ impl fmt::Display for Place {
 
 /// A fault in a file that a user wrote.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{place}: {cause}")]
+#[error("{place}: {cause}{excerpt}")]
 pub struct InputError {
     pub place: Place,
     pub cause: String,
+    /// The line and a caret under it, or nothing.
+    excerpt: String,
+}
+
+impl InputError {
+    /// Shows the line too, if the fault is in `file`. Not where there is a Secret: its values may not be known yet.
+    #[must_use]
+    pub fn with_excerpt(mut self, file: &str, text: &str) -> Self {
+        const LONGEST_LINE: usize = 200;
+        let may_hold_a_secret = ["secret", "stringdata"].iter().any(|word| text.to_lowercase().contains(word));
+        let line = text.trim_start_matches('\u{feff}').lines().nth(self.place.line.saturating_sub(1));
+        let is_plain =
+            |line: &&str| line.len() <= LONGEST_LINE && !line.trim().is_empty() && presentable(line) == *line;
+        if let Some(line) = line.filter(is_plain).filter(|_| *self.place.file == *file && !may_hold_a_secret) {
+            let indent: String =
+                line.chars().take(self.place.column).map(|c| if c == '\t' { c } else { ' ' }).collect();
+            self.excerpt = format!("\n  | {line}\n  | {indent}^");
+        }
+        self
+    }
 }
 
 pub type Parsed<T> = Result<T, InputError>;
@@ -131,6 +159,27 @@ impl Node {
         })
     }
 
+    /// The one of `choices` whose `word` it is.
+    pub fn one_of<T: Copy>(&self, choices: &[T], word: impl Fn(T) -> &'static str) -> Parsed<T> {
+        let written = self.word(&choices.iter().copied().map(&word).collect::<Vec<_>>())?;
+        choices.iter().copied().find(|choice| word(*choice) == written).ok_or_else(|| self.error("unknown word"))
+    }
+
+    /// A map of `entries`, all at one place.
+    pub fn map<'a>(place: &Place, entries: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        let entries = entries.into_iter().map(|(key, value)| (Self::string(place, key), value));
+        Self { place: place.clone(), content: Content::Map(entries.collect()) }
+    }
+
+    /// Whether any key or value of the tree holds `text`.
+    pub fn mentions(&self, wanted: &str) -> bool {
+        match &self.content {
+            Content::Scalar { text, .. } => text.contains(wanted),
+            Content::List(items) => items.iter().any(|item| item.mentions(wanted)),
+            Content::Map(entries) => entries.iter().any(|(key, value)| key.mentions(wanted) || value.mentions(wanted)),
+        }
+    }
+
     pub fn duration(&self) -> Parsed<Duration> {
         parse_duration(self.text()?).map_err(|cause| self.error(cause))
     }
@@ -161,8 +210,15 @@ impl Node {
         entries.iter_mut().find(|(name, _)| name.scalar() == Some(key)).map(|(_, value)| value)
     }
 
-    /// The map, after refusing any key outside `known`.
-    pub fn fields(&self, known: &[&str]) -> Parsed<Fields<'_>> {
+    /// Takes `key` out of a map.
+    pub fn remove(&mut self, key: &str) -> Option<Node> {
+        let Content::Map(entries) = &mut self.content else { return None };
+        let index = entries.iter().position(|(name, _)| name.scalar() == Some(key))?;
+        Some(entries.remove(index).1)
+    }
+
+    /// Refuses a map that has any key outside `known`.
+    pub fn ensure_keys(&self, known: &[&str]) -> Parsed<()> {
         for (key, _) in self.entries()? {
             let name = key.text()?;
             if !known.contains(&name) {
@@ -173,7 +229,7 @@ impl Node {
                 return Err(key.error(format!("unknown key `{}`{hint}", clip(name, 80))));
             }
         }
-        Ok(Fields(self))
+        Ok(())
     }
 
     /// The value as JSON. Only what JSON would spell the same way is a number, so `4.10` and `0755` stay text.
@@ -225,39 +281,6 @@ impl fmt::Display for Node {
                 let pairs: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {value}")).collect();
                 write!(f, "{{{}}}", pairs.join(", "))
             }
-        }
-    }
-}
-
-/// A map whose keys have been checked.
-#[derive(Clone, Copy)]
-pub struct Fields<'a>(&'a Node);
-
-impl<'a> Fields<'a> {
-    pub fn get(self, key: &str) -> Option<&'a Node> {
-        self.0.get(key)
-    }
-
-    pub fn require(self, key: &str) -> Parsed<&'a Node> {
-        self.get(key).ok_or_else(|| self.0.error(format!("`{key}` is missing")))
-    }
-
-    pub fn optional<T>(self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<Option<T>> {
-        self.get(key).map(read).transpose()
-    }
-
-    pub fn list<T>(self, key: &str, read: impl FnMut(&'a Node) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.get(key).map(Node::items).unwrap_or_default().iter().map(read).collect()
-    }
-
-    /// The one key of `keys` that is set, if any.
-    pub fn at_most_one(self, keys: &[&'static str]) -> Parsed<Option<(&'static str, &'a Node)>> {
-        let mut set = keys.iter().filter_map(|key| Some((*key, self.get(key)?)));
-        match (set.next(), set.next()) {
-            (Some((first, _)), Some((second, node))) => {
-                Err(node.error(format!("`{first}` and `{second}` cannot stand together; give each its own entry")))
-            }
-            (only, _) => Ok(only),
         }
     }
 }

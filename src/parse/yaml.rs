@@ -31,12 +31,12 @@ pub fn documents(file: &str, text: &str) -> Parsed<Vec<Node>> {
     let text = text.trim_start_matches('\u{feff}');
     let mut tree = Tree::default();
     for event in Parser::new_from_str(text) {
-        let at = |line| Place { file: start.file.clone(), line };
+        let at = |line, column| Place { file: start.file.clone(), line, column };
         let (event, span) = event.map_err(|fault| {
             let line = fault.marker().line();
-            at(line).error(format!("not valid YAML: {}{}", fault.info(), hint(text, line)))
+            at(line, fault.marker().col()).error(format!("not valid YAML: {}{}", fault.info(), hint(text, line)))
         })?;
-        tree.take(event, at(span.start.line()))?;
+        tree.take(event, at(span.start.line(), span.start.col()))?;
     }
     Ok(tree.documents)
 }

@@ -9,6 +9,9 @@ mod shapes;
 mod spellings;
 mod text;
 
-pub use objects::{is_a_credential, is_withheld, learn_object, learn_secret, redact_within, vouch_for};
+pub use objects::{
+    is_a_credential, is_an_outline, is_withheld, learn_object, learn_secret, outline, redact_within, shorten_within,
+    vouch_for,
+};
 pub use shapes::names_a_credential;
 pub use text::{HIDDEN, knowledge, learn, learn_encoded, learn_from_url, presentable, redact, shortened, tidy};

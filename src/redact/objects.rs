@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::shapes::{is_literal, names_a_credential};
-use super::text::{HIDDEN, learn, learn_credentials_in, learn_encoded, learn_name, may_be_a_name, redact};
+use super::text::{HIDDEN, learn, learn_credentials_in, learn_encoded, learn_name, may_be_a_name, presentable, redact};
 use crate::text::printable;
 
 /// Keys of a Secret whose values are public, and appear all over a cluster.
@@ -144,6 +144,35 @@ fn is_a_file(text: &str) -> bool {
         || text.trim_end().contains('\n')
         || text.starts_with("{\"")
         || (is_a_blob && !is_a_digest)
+}
+
+/// Stands for all that [`outline`] has left out.
+const THE_REST: &str = "[the rest]";
+
+/// What identifies `object`, and its conditions: all that is safe of one whose namespace's Secrets have not been read.
+pub fn outline(object: &Value) -> Value {
+    let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
+    metadata.retain(|key, _| key != "annotations");
+    let status = &object["status"];
+    serde_json::json!({
+        "kind": object["kind"], "metadata": metadata, THE_REST: HIDDEN,
+        "status": {"conditions": status["conditions"], "observedGeneration": status["observedGeneration"]},
+    })
+}
+
+/// Whether `object` is an [`outline`].
+pub fn is_an_outline(object: &Value) -> bool {
+    !object[THE_REST].is_null()
+}
+
+/// Cuts each message in `value` to the length that an output shows.
+pub fn shorten_within(value: &mut Value) {
+    match value {
+        Value::String(text) if text.len() > LONGEST_SETTING => *text = presentable(text),
+        Value::Array(items) => items.iter_mut().for_each(shorten_within),
+        Value::Object(map) => map.values_mut().for_each(shorten_within),
+        _ => {}
+    }
 }
 
 /// Whether [`vouch_for`] or a redaction has taken something out of `value`.

@@ -14,10 +14,25 @@ use crate::parse::{Node, yaml};
 const TYPES: &str = include_str!("../../fixtures/sandbox/types.yaml");
 const SETTINGS: &str = include_str!("../../fixtures/sandbox/settings.yaml");
 
+/// The schema for the short form that types.yaml has. A defect may write a null anywhere.
+fn schema(fields: &Value) -> Value {
+    match fields {
+        Value::Object(fields) => {
+            let properties: Value = fields.iter().map(|(name, field)| (name, schema(field))).collect();
+            json!({"type": "object", "nullable": true, "properties": properties})
+        }
+        Value::Array(_) => json!({"type": "array", "nullable": true, "items": schema(&fields[0])}),
+        word if word == "text" => json!({"type": "string", "nullable": true}),
+        word if word == "number" => json!({"type": "integer", "nullable": true}),
+        word if word == "flag" => json!({"type": "boolean", "nullable": true}),
+        _ => json!({"x-kubernetes-preserve-unknown-fields": true}),
+    }
+}
+
 fn definition(entry: &Value) -> Value {
     let version = json!({
         "name": entry["version"], "served": true, "storage": true, "subresources": {"status": {}},
-        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": schema(&entry["fields"])["properties"]}},
         "additionalPrinterColumns": (entry["kind"] == "ClusterOperator").then(|| ["Available", "Progressing", "Degraded"].map(|name| {
             json!({"name": name, "type": "string", "jsonPath": format!(".status.conditions[?(@.type==\"{name}\")].status")})
         })),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::bugs::Bug;
-use super::running::SandboxOptions;
+use super::options::SandboxOptions;
 use crate::api::{Call, ObjectId, Target};
 use crate::cluster::Cluster;
 use crate::judge::Sighting;

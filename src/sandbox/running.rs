@@ -4,57 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::runtime::Runtime;
 
-use super::bugs::Bug;
 use super::control_plane::ControlPlane;
-use super::kind::{KindCluster, KindOptions};
+use super::kind::KindCluster;
 use super::kit::Kit;
+use super::options::SandboxOptions;
 use super::{install, nodes, operators};
 use crate::access::{Access, LabFile};
 use crate::cluster::Cluster;
-use crate::model::Version;
 use crate::timeline::Log;
 
-pub const DEFAULT_RELEASE: Version = Version::new(4, 22);
-pub const TIME_SCALE: f64 = 0.02;
-/// Real pods take seconds to start.
-pub const KIND_TIME_SCALE: f64 = 0.1;
-
-#[derive(Clone, Debug)]
-pub struct SandboxOptions {
-    pub release: Version,
-    pub bug: Option<Bug>,
-    pub platform: String,
-    /// Whether the samples operator cannot reach its registry.
-    pub disconnected: bool,
-    /// Multiplies the stand-ins' recorded delays, but not their blips.
-    pub time_scale: f64,
-    /// A folder of CRDs to install in place of the built-in ones.
-    pub crds: Option<PathBuf>,
-    pub kind: Option<KindOptions>,
-}
-
 impl SandboxOptions {
-    /// Without a `release`, the default one, or the first on which `bug` applies if that is later.
-    pub fn new(release: Option<Version>, bug: Option<Bug>) -> Result<Self> {
-        let earliest = bug.map_or(Version::new(4, 1), Bug::since);
-        let release = release.unwrap_or(DEFAULT_RELEASE.max(earliest));
-        let subject = bug.map_or("the stand-ins apply".into(), |bug| format!("the bug {} applies", bug.name()));
-        ensure!(release >= earliest, "{subject} from release {earliest}, not on {release}");
-        let platform = if bug == Some(Bug::NeverDisabled) { "Nutanix" } else { "BareMetal" };
-        Ok(Self {
-            release,
-            bug,
-            platform: platform.into(),
-            disconnected: false,
-            time_scale: TIME_SCALE,
-            crds: None,
-            kind: None,
-        })
-    }
-
     /// The one release image that the stand-in version operator takes as signed.
     pub fn upgrade_image(&self) -> String {
         operators::image_of(operators::next_release(self.release))

@@ -12,6 +12,8 @@ use crate::api::Target;
 use crate::cluster::Cluster;
 use crate::judge::{Change, Sighted, Sighting, Tick, WatchId};
 use crate::model::{Expectation, Objects};
+use crate::redact::outline;
+use crate::surroundings::SecretReader;
 use crate::text::suggestion;
 use crate::timeline::{Event, Exchange, Observation, Reply, Topic};
 use crate::watch::{Feed, Watch};
@@ -26,8 +28,8 @@ struct Subscription {
 /// The watches and the API of a cluster, for one case.
 pub struct Live {
     cluster: Arc<Cluster>,
-    /// The case whose record it keeps, if any.
-    case: Option<String>,
+    /// The case whose record it keeps, if any, and what knows where the Secrets have been read.
+    case: Option<(String, Arc<SecretReader>)>,
     feed: Feed,
     subscriptions: HashMap<WatchId, Subscription>,
     /// Sightings that were held up on their way, and have yet to be put in order.
@@ -37,10 +39,10 @@ pub struct Live {
 
 impl Live {
     /// Without a `case`, nothing is recorded.
-    pub fn new(cluster: &Arc<Cluster>, case: Option<&str>) -> Self {
+    pub fn new(cluster: &Arc<Cluster>, case: Option<(String, Arc<SecretReader>)>) -> Self {
         Self {
             cluster: cluster.clone(),
-            case: case.map(str::to_owned),
+            case,
             feed: cluster.recorder.feed(),
             subscriptions: HashMap::new(),
             burst: Vec::new(),
@@ -49,9 +51,14 @@ impl Live {
     }
 
     fn record(&self, what: impl FnOnce() -> Observation) {
-        if let Some(case) = &self.case {
-            self.cluster.log.emit(Event::Observed { case: case.clone(), what: what() });
+        let Some((case, secrets)) = &self.case else { return };
+        let mut what = what();
+        for object in what.objects_mut() {
+            if object["metadata"]["namespace"].as_str().is_some_and(|namespace| !secrets.has_read(namespace)) {
+                *object = Arc::new(outline(object));
+            }
         }
+        self.cluster.log.emit(Event::Observed { case: case.clone(), what });
     }
 
     /// Takes a sighting off the feed. It goes on if it is of an object that is selected, or was.
@@ -60,7 +67,7 @@ impl Live {
         let is_selected = |object: &Arc<Value>| selections.iter().any(|(target, _)| target.objects.selects(object));
         let is_wanted = match &sighting {
             Sighting::Change(Change { key, object, .. }) => {
-                object.iter().chain(self.feed.world(watch).and_then(|world| world.get(key))).any(is_selected)
+                object.iter().chain(self.feed.world(watch).and_then(|world| world.last_state(key))).any(is_selected)
             }
             Sighting::Listed(_) | Sighting::Blind { .. } => true,
         };

@@ -11,9 +11,9 @@ use futures::future::LocalBoxFuture;
 use serde_json::Value;
 
 use super::source::{Answer, Halt, Request, Sink, Source, Work};
-use crate::judge::{Change, Condition, Sighted, Sighting, Tick, WatchId, World};
+use crate::judge::{Change, Condition, Sighted, Sighting, Status, Tick, WatchId, World};
 use crate::model::{Clause, Expectation, Facts, JsonPath, Matcher, Objects, State};
-use crate::redact::{is_withheld, presentable};
+use crate::redact::{HIDDEN, is_an_outline, is_withheld, presentable};
 use crate::text::span;
 use crate::timeline::{Exchange, Observation, Packer, Reply, Topic};
 
@@ -69,6 +69,12 @@ fn as_sighting(observation: &Observation) -> Option<Sighted> {
         }
         Observation::Answered(_) | Observation::Halted { .. } | Observation::Unknown => None,
     }
+}
+
+/// Whether `stored` could be `text` with its secrets hidden.
+fn may_hide(stored: &str, text: &str) -> bool {
+    let pieces: Vec<_> = stored.split(HIDDEN).map(regex::escape).collect();
+    regex::Regex::new(&format!("(?s)^{}$", pieces.join(".+"))).is_ok_and(|pattern| pattern.is_match(text))
 }
 
 /// Whether the lab was changed from here on, or the case had ended.
@@ -264,7 +270,15 @@ impl Replay {
                     .filter(|reply| matches!(reply, Reply::Trouble(_)))
                     .unwrap_or_else(|| lacks(objects)),
             },
-            Request::Approach { action, .. } => return self.run_out(&format!("this action here: {action}"), sink),
+            Request::Approach { action, .. } => {
+                let horizon = self.horizon();
+                let is_it =
+                    |next: &Exchange| next.topic == Topic::Approach && may_hide(&next.about, &presentable(action));
+                if self.exchange(horizon).is_some_and(is_it) {
+                    return Ok(self.take(horizon, sink));
+                }
+                return self.run_out(&format!("this action here: {action}"), sink);
+            }
             Request::Read(objects) | Request::Find(objects) => self.read(objects, sink),
             Request::Facts => self.at_any_time(request).unwrap_or_else(|| Reply::Facts(self.facts.clone())),
             Request::Field(objects, path) => self.at_any_time(request).unwrap_or_else(|| self.field(objects, path)),
@@ -296,10 +310,12 @@ impl Replay {
     fn withheld_of(&self, objects: &Objects, state: &State) -> Option<String> {
         let hides = |text: &str| is_withheld(&text.into());
         let needs = |clause: &Clause, object: &Value| match clause {
+            Clause::Field { path, .. } if is_an_outline(object) => Some(path.to_string()),
             Clause::Field { matcher: Matcher::Present(_), .. } => None,
+            Clause::Code(predicate) => Some(format!("what `{}` may look at,", predicate.name)),
             Clause::Field { path, .. } => path.find(object).into_iter().any(is_withheld).then(|| path.to_string()),
             Clause::HasCondition { name, .. } | Clause::Condition { name, .. } => {
-                let mut all = crate::judge::Status::of(object).conditions.into_iter();
+                let mut all = Status::of(object).conditions.into_iter();
                 let is_unreadable = all.any(|one| hides(&one.name) || hides(&one.status));
                 let is_needed = match (clause, Condition::find(object, name)) {
                     (Clause::Condition { test, .. }, Some(Condition { reason, message, .. })) => {
@@ -345,8 +361,6 @@ impl Source for Replay {
     fn halted(&mut self, _: &str) {}
 
     fn withheld(&self, expectation: &Expectation) -> Option<String> {
-        let own = expectation.states().iter().map(|state| (&expectation.objects, state));
-        let mut states = own.chain(expectation.gate().map(|(objects, state)| (objects, state)));
-        states.find_map(|(objects, state)| self.withheld_of(objects, state))
+        expectation.all_states().find_map(|(objects, state)| self.withheld_of(objects, state))
     }
 }

@@ -44,6 +44,13 @@ fn version(secret: &Value) -> (String, String) {
 }
 
 impl SecretReader {
+    /// Whether all the Secrets of `namespace` have been read, at some time.
+    pub fn has_read(&self, namespace: &str) -> bool {
+        let key = |namespace| Target::all(&Resource::secrets(), namespace).objects.to_string();
+        let read = self.0.lock();
+        read.contains_key(&key(Some(namespace))) || read.contains_key(&key(None))
+    }
+
     /// Learns the Secrets in `surroundings`.
     pub async fn learn(&self, api: &Api, surroundings: &Surroundings) -> Vetted {
         let secrets = Resource::secrets();

@@ -6,10 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::observation::Observation;
-use crate::case::{CaseMeta, OutlineStep};
 use crate::judge::contract::Finding;
 use crate::judge::{Check, KnownIssue, Status, Verdict};
-use crate::model::Facts;
+use crate::model::{Facts, OutlineStep};
 use crate::redact::presentable;
 
 /// The version of `timeline.jsonl` and `results.json`.
@@ -183,30 +182,6 @@ pub struct CaseInfo {
     pub disturbs: Vec<String>,
     pub place: String,
     pub outline: Vec<OutlineStep>,
-}
-
-impl From<&CaseMeta> for CaseInfo {
-    fn from(meta: &CaseMeta) -> Self {
-        let closing = [("Throughout the case", &meta.throughout), ("After the undo", &meta.recovered)];
-        let closing = closing.into_iter().filter(|(_, checks)| !checks.is_empty()).map(|(title, checks)| OutlineStep {
-            title: title.into(),
-            expected: checks.iter().map(ToString::to_string).collect(),
-            ..OutlineStep::default()
-        });
-        Self {
-            id: meta.id.clone(),
-            title: meta.title.clone(),
-            description: meta.description.clone(),
-            polarion: meta.polarion.clone(),
-            importance: meta.importance.into(),
-            bugs: meta.bugs.clone(),
-            tags: meta.tags.clone(),
-            parameters: meta.parameters.clone(),
-            disturbs: meta.disturbed().to_vec(),
-            place: meta.place.to_string(),
-            outline: meta.outline.iter().cloned().chain(closing).collect(),
-        }
-    }
 }
 
 impl Header {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::observation::Observation;
 use crate::judge::{Key, WatchId};
 use crate::object::revert::difference;
-use crate::redact::vouch_for;
+use crate::redact::{shorten_within, vouch_for};
 
 /// The latest stored state of each object of one case.
 #[derive(Default)]
@@ -19,6 +19,7 @@ impl Packer {
     pub fn pack(&mut self, observation: &mut Observation) {
         for object in observation.objects_mut() {
             vouch_for(Arc::make_mut(object));
+            shorten_within(Arc::make_mut(object));
         }
         let earlier = self.follow(observation);
         if let (Observation::Changed { object, patch, .. }, Some(earlier)) = (observation, earlier) {

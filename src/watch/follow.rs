@@ -147,7 +147,8 @@ impl Watch {
                 }
             }
             tracing::debug!("the watch on {} was interrupted", self.path);
-            self.progress.send_modify(|progress| progress.connected = false);
+            let now = self.log.now();
+            self.progress.send_modify(|progress| progress.disconnect(now));
             if opened.elapsed() > Duration::from_secs(1) {
                 pause = Duration::ZERO;
             }
@@ -188,17 +189,7 @@ impl Watch {
             });
         }
         let stream = self.open(self.version()).await?;
-        self.progress.send_modify(|progress| {
-            // An earlier gap may not have been replayed in full.
-            if progress.version >= progress.replays_until || progress.heard > progress.gap_ended + GRACE {
-                progress.gap_from = progress.heard;
-            }
-            progress.gap_from = progress.gap_from.min(progress.heard);
-            progress.gap_ended = asked;
-            progress.replays_until = head;
-            progress.heard = asked;
-            progress.connected = true;
-        });
+        self.progress.send_modify(|progress| progress.resume(head, asked));
         Ok(stream)
     }
 
@@ -321,7 +312,7 @@ impl Watch {
         let usual_wait = self.link.borrow().usual_wait();
         let now = self.log.now();
         let progress = self.progress.borrow();
-        let may_be_replaying = progress.version < progress.replays_until && now < progress.gap_ended + usual_wait;
+        let may_be_replaying = progress.may_be_replaying() && now < progress.gap_ended + usual_wait;
         progress.connected && !may_be_replaying && now.saturating_sub(progress.heard) <= usual_wait
     }
 

@@ -3,6 +3,9 @@
 use super::link::Beat;
 use crate::judge::{Moment, Tick};
 
+/// A server sends what a watch has missed at once, or says that it cannot.
+const REPLAYS_WITHIN: Tick = Tick::from_secs(5);
+
 /// The state of a watch's connection.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -34,6 +37,29 @@ impl Progress {
     /// Takes back what only the link has proved: the connection, or the server behind it, was not well.
     pub fn distrust(&mut self) {
         self.heard = self.received;
+    }
+
+    /// Whether the last gap may hold events that have not come. It need not: other types move the version too.
+    pub fn may_be_replaying(&self) -> bool {
+        self.version < self.replays_until
+    }
+
+    /// The connection has ended. If that is soon after a gap, the gap was never closed.
+    pub fn disconnect(&mut self, now: Tick) {
+        self.connected = false;
+        if self.may_be_replaying() && now < self.gap_ended + REPLAYS_WITHIN {
+            self.heard = self.gap_from;
+            self.received = self.received.min(self.gap_from);
+        }
+    }
+
+    /// There is a connection again. The server was at the resourceVersion `head` when it was `asked`.
+    pub fn resume(&mut self, head: u64, asked: Tick) {
+        self.connected = true;
+        self.replays_until = head;
+        self.gap_from = self.heard;
+        self.gap_ended = asked;
+        self.heard = asked;
     }
 
     /// Takes in an event, and returns when it happened.

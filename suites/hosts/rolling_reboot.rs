@@ -1,9 +1,11 @@
 //! Drains and reboots each node in turn.
 
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
 use serde_json::json;
 
-use crate::object::{is_control_plane, name};
-use crate::{Cx, Expect, Meta, Step, Stop};
+use super::nodes::is_control_plane;
+use crate::{Available, Cx, Degraded, Expect, Meta, Need, Ready, Step, Stop};
 
 const HOSTS: &str = "bmh -n openshift-machine-api";
 
@@ -24,27 +26,28 @@ fn meta(id: &str, title: &str) -> Meta {
         .requires("{topology: HighlyAvailable, exists: co}")
         .watches("co")
         .changes("nodes")
-        .uses("reboot")
-        .uses("ssh")
-        .uses("hosts")
+        .uses(Need::Reboot)
+        .uses(Need::Ssh)
+        .uses(Need::Hosts)
         .limit("6h")
-        .throughout(Expect::object("co").stays("{Available: True}").longest_spell("2m"))
+        .throughout(Expect::object("co").stays(Available.is(true)).longest_spell("2m"))
         .throughout(Expect::object(HOSTS).stays("{.status.provisioning.state: {changed: false}}").when(json!({"exists": HOSTS})))
-        .recovered(Expect::object("nodes").is("{Ready: True}"))
+        .recovered(Expect::object("nodes").is(Ready.is(true)))
         .outline("For each node: drain it, reboot it and uncordon it", "It has a new boot ID and is Ready, and every operator settles as Available")
 }
 
 pub async fn run(cx: &mut Cx, control_plane: bool) -> Result<(), Stop> {
-    let mut nodes = cx.get("nodes").await?;
+    let mut nodes: Vec<Node> = cx.list_as("nodes").await?;
     nodes.retain(|node| is_control_plane(node) == control_plane);
     if nodes.len() < if control_plane { 3 } else { 1 } {
         return Err(Stop::skipped("there are too few such nodes to reboot one without taking the API down"));
     }
-    for node in nodes.iter().map(name) {
+    for node in nodes.iter().map(Node::name_any) {
         let object = format!("node/{node}");
         cx.step(Step::new(&format!("Drain {node}")).drain(json!(object))).await?;
         cx.step(Step::new(&format!("Reboot {node}")).reboot(json!(object))).await?;
-        let settled = Expect::object("co").settles("{Available: True, Degraded: False}").within("25m").lasting("30s");
+        let settled =
+            Expect::object("co").settles(Available.is(true).and(Degraded.is(false))).within("25m").lasting("30s");
         cx.step(Step::new(&format!("Uncordon {node}")).restore().expect(settled)).await?;
     }
     Ok(())

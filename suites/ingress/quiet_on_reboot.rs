@@ -1,10 +1,10 @@
 //! Drains and reboots a worker that runs a router.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use serde_json::json;
 
-use crate::judge::Condition;
-use crate::object::{is_control_plane, name};
-use crate::{Cx, Expect, Meta, Step, Stop};
+use super::nodes::is_control_plane;
+use crate::{Cx, Expect, Meta, Need, Progressing, Ready, State, Step, Stop};
 
 const OPERATOR: &str = "co/ingress";
 const ROUTERS: &str =
@@ -21,33 +21,33 @@ pub fn meta() -> Meta {
         .disturbs("ingress")
         .watches(ROUTERS)
         .changes("nodes")
-        .uses("reboot")
-        .uses("ssh")
-        .uses("hosts")
+        .uses(Need::Reboot)
+        .uses(Need::Ssh)
+        .uses(Need::Hosts)
         .limit("63m")
-        .throughout(Expect::object(OPERATOR).stays("{Progressing: False}"))
+        .throughout(Expect::object(OPERATOR).stays(Progressing.is(false)))
         .outline("Drain a worker that runs a router, reboot it and uncordon it", "The operator settles as healthy")
 }
 
 /// A router also runs on a schedulable control-plane node, which this case must leave alone.
-fn worker_with_a_router<'a>(nodes: &'a [Value], routers: &[Value]) -> Option<&'a str> {
-    let is_in_service = |node: &&Value| Condition::is_true(node, "Ready") && node["spec"]["unschedulable"] != true;
-    let has_router = |node: &&str| {
-        routers.iter().any(|router| router["spec"]["nodeName"] == *node && Condition::is_true(router, "Ready"))
-    };
-    nodes.iter().filter(|node| !is_control_plane(node)).filter(is_in_service).map(name).find(has_router)
+fn worker_with_a_router<'a>(nodes: &'a [Node], routers: &[Pod]) -> Option<&'a str> {
+    let is_cordoned = |node: &Node| node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true));
+    let workers = nodes.iter().filter(|node| !is_control_plane(node) && Ready.is_true_on(node) && !is_cordoned(node));
+    let ready = routers.iter().filter(|router| Ready.is_true_on(router));
+    let hosts: Vec<_> = ready.filter_map(|router| router.spec.as_ref()?.node_name.as_deref()).collect();
+    workers.filter_map(|node| node.metadata.name.as_deref()).find(|name| hosts.contains(name))
 }
 
 pub async fn run(cx: &mut Cx) -> Result<(), Stop> {
-    let nodes = cx.get("nodes").await?;
-    let routers = cx.get(ROUTERS).await?;
+    let nodes = cx.list_as("nodes").await?;
+    let routers = cx.list_as(ROUTERS).await?;
     let Some(worker) = worker_with_a_router(&nodes, &routers) else {
         return Err(Stop::skipped("needs a ready router on a node outside the control plane"));
     };
     let node = json!(format!("node/{worker}"));
     cx.step(Step::new("Drain a router's node").drain(node.clone())).await?;
     cx.step(Step::new("Reboot it").reboot(node)).await?;
-    let settled = Expect::object(OPERATOR).settles("healthy").lasting("3m").within("10m");
+    let settled = Expect::object(OPERATOR).settles(State::healthy()).lasting("3m").within("10m");
     cx.step(Step::new("Uncordon it").restore().expect(settled)).await
 }
 
@@ -60,10 +60,11 @@ mod tests {
         let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
         let node = |name: &str, role: &str| {
             let labels = json!({"node-role.kubernetes.io/worker": "", format!("node-role.kubernetes.io/{role}"): ""});
-            json!({"metadata": {"name": name, "labels": labels}, "status": ready})
+            serde_json::from_value(json!({"metadata": {"name": name, "labels": labels}, "status": ready})).unwrap()
         };
         let nodes = [node("master-0", "master"), node("worker-0", "worker"), node("worker-1", "worker")];
-        let routers = ["master-0", "worker-1"].map(|node| json!({"spec": {"nodeName": node}, "status": ready}));
+        let routers = ["master-0", "worker-1"]
+            .map(|node| serde_json::from_value(json!({"spec": {"nodeName": node}, "status": ready})).unwrap());
         assert_eq!(worker_with_a_router(&nodes, &routers), Some("worker-1"));
         assert_eq!(worker_with_a_router(&nodes, &routers[..1]), None);
     }

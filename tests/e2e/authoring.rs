@@ -1,8 +1,6 @@
 //! The commands that need no cluster, and the checks that come before any cluster is touched.
 
-use std::collections::BTreeSet;
-
-use operator_e2e::internal::{CASE_KEYS, LAB_KEYS, LabFile, parse_cases};
+use operator_e2e::internal::LabFile;
 use rstest::rstest;
 use serde_json::Value;
 
@@ -99,44 +97,6 @@ fn completions_name_the_commands(#[values("bash", "zsh", "fish")] shell: &str) {
 
 fn schema(kind: &str) -> Value {
     serde_json::from_str(&Desk::new().run(&format!("schema {kind}")).exits(0).text).unwrap()
-}
-
-fn keys_of(schema: &Value) -> BTreeSet<&str> {
-    let map = schema["anyOf"].as_array().map_or(schema, |forms| forms.last().unwrap());
-    map["properties"].as_object().unwrap().keys().map(String::as_str).collect()
-}
-
-#[test]
-fn the_schemas_have_the_parsers_keys() {
-    let (case, lab) = (schema("case"), schema("lab"));
-    assert_eq!(
-        [keys_of(&case), keys_of(&lab)],
-        [CASE_KEYS.concat().into_iter().collect(), LAB_KEYS.into_iter().collect()]
-    );
-    // The parser lists its keys when it meets one that resembles none.
-    let (definitions, step) = (&case["$defs"], &case["$defs"]["step"]["properties"]);
-    for (steps, schema) in [
-        ("{?}", &definitions["step"]),
-        ("{when: {?}, delete: a}", &definitions["requires"]),
-        ("{expect: {?}}", &definitions["expectation"]),
-        ("{expect: {object: a, is: {A: {?}}}}", &definitions["condition"]),
-        ("{expect: {object: a, is: {.a: {?}}}}", &definitions["matcher"]),
-        ("{patch: {?}}", &step["patch"]),
-        ("{run: {?}}", &step["run"]),
-        ("{drain: {?}}", &step["drain"]),
-        ("{reboot: {?}}", &step["reboot"]),
-    ] {
-        let error =
-            parse_cases("", &format!("{{id: a, title: a, steps: [{}]}}", steps.replace('?', "zzzzzz: 1")), &|_| {
-                Err(String::new())
-            })
-            .unwrap_err();
-        assert_eq!(
-            error.cause.split_once("the keys here are ").unwrap().1.split(", ").collect::<BTreeSet<_>>(),
-            keys_of(schema),
-            "{steps}"
-        );
-    }
 }
 
 #[rstest]

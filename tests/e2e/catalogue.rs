@@ -179,7 +179,7 @@ fn cases_without_a_stand_in_tell_a_scripted_bug_from_its_fix() {
 
 #[test]
 fn the_matrix_covers_every_shipped_case() {
-    let cases = operator_e2e::internal::built_in().unwrap();
+    let cases = operator_e2e::internal::Suite::BuiltIn.cases().unwrap();
     let covered: BTreeSet<_> =
         CAUGHT_ON_STAND_INS.iter().copied().chain(scripted_records().into_iter().map(|row| row.0)).collect();
     assert_eq!(covered, cases.iter().map(|case| case.meta.family()).collect());

@@ -144,7 +144,12 @@ fn the_tables_match_the_code() {
         );
     }
     let bugs = <Bug as clap::ValueEnum>::value_variants().iter().map(|bug| bug.name());
-    for name in operator_e2e::internal::built_in().unwrap().iter().map(|case| case.meta.family().to_owned()).chain(bugs)
+    for name in operator_e2e::internal::Suite::BuiltIn
+        .cases()
+        .unwrap()
+        .iter()
+        .map(|case| case.meta.family().to_owned())
+        .chain(bugs)
     {
         assert!(catalogue.contains(&format!("`{name}`")), "{name}");
     }

@@ -283,7 +283,9 @@ steps:
     let timeline = run.says("shares the upgrade and changes the same objects").file("timeline.jsonl");
     // The second drain begins only once the first case has uncordoned its node and ended.
     let marks = timeline.lines().filter(|line| line.contains("\"case\":\"drains[")).filter_map(|line| {
-        ["oc adm drain", "case-ended"].into_iter().find(|mark| line.contains(mark) && !line.contains("selected"))
+        ["oc adm drain", "case-ended"]
+            .into_iter()
+            .find(|mark| line.contains(mark) && !line.contains("selected") && !line.contains("observed"))
     });
     assert_eq!(marks.collect::<Vec<_>>(), ["oc adm drain", "case-ended", "oc adm drain", "case-ended"]);
 }

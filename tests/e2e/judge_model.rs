@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use operator_e2e::internal::{Change, Expectation, Judge, Key, Moment, Outset, Role, Snapshot, Verdict, document};
+use operator_e2e::internal::{
+    Change, Expectation, Judge, Key, Moment, Outset, Role, Snapshot, Typed, Verdict, document,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rstest::rstest;
@@ -47,7 +49,7 @@ fn change(available: bool, earliest: u64, latest: u64) -> Change {
 }
 
 fn open(rule: &str, available: bool, origin: u64) -> Judge {
-    let expectation = Expectation::parse(&document("test", &format!("{{object: co/x, {rule}}}")).unwrap()).unwrap();
+    let expectation = Expectation::read(&document("test", &format!("{{object: co/x, {rule}}}")).unwrap()).unwrap();
     let first = change(available, 0, 0);
     let snapshot = Snapshot { present: vec![(first.key, first.object.unwrap())], ..Snapshot::default() };
     let mut judge = Judge::new(expectation, &[Outset { snapshot, ..Outset::default() }], at(0), None);

@@ -54,8 +54,13 @@ fn stored_results_of_format_1_serve_as_a_baseline_and_newer_formats_are_refused(
     desk.write("old/results.json", include_str!("stored/format-1/results.json"));
     rebuilt(&desk, "night", TIMELINE);
     desk.run("report night --baseline old").exits(0).says("delete-provisioning-cr; still failing");
-    desk.write("newer/timeline.jsonl", TIMELINE.replacen("\"format\":1", "\"format\":2", 1));
+    desk.write("newer/timeline.jsonl", TIMELINE.replacen("\"format\":1", "\"format\":3", 1));
     desk.run("report newer").exits(2).says("use a newer operator-e2e");
+    desk.write(
+        "added-to/timeline.jsonl",
+        TIMELINE.replacen("\n{", "\n{\"at\":0,\"event\":\"of-a-later-release\",\"x\":1}\n{", 1),
+    );
+    desk.run("report added-to").exits(0).says("2 passed, 1 failed, 1 skipped");
     desk.write("damaged/timeline.jsonl", TIMELINE.replacen("\n{", "\n?", 1));
     desk.run("report damaged").exits(2).says("timeline.jsonl:2");
 }

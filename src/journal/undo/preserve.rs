@@ -11,7 +11,7 @@ use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
 use crate::object::comeback::exactly;
 use crate::object::kinds::{is_numbered, is_stamped_out};
-use crate::object::managers::{Manager, OURS, lost_between};
+use crate::object::managers::{Manager, OURS, is_anonymous, lost_between};
 use crate::object::settings::settings;
 use crate::object::{is_terminating, items_at, uid};
 
@@ -46,7 +46,7 @@ async fn is_by_hand(attempt: &Attempt<'_>, saved: &Value, current: &Value) -> Re
     }
     let mut writers = Manager::who_wrote_since(saved, current);
     writers.retain(|writer| writer.has_set_something() && writer.name() != OURS);
-    if writers.iter().any(Manager::is_a_person) {
+    if writers.iter().any(Manager::is_a_person) || (saved.is_null() && is_anonymous(current)) {
         return Ok(true);
     }
     if !attempt.progress.is_inherited {

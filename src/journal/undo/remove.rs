@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::attempt::{Attempt, Licence, Outcome, waiting};
-use crate::object::managers::Manager;
+use crate::object::managers::is_someone_elses;
 use crate::object::{is_terminating, items_at, name, uid};
 use crate::text::name_some;
 
@@ -69,25 +69,32 @@ impl Remove {
         }
     }
 
-    /// What people have made in a namespace, or of a type, that a dead run has left standing for who knows how long.
+    /// What people have made in a namespace, or of a type, that the case created.
     async fn others_objects_in(&self, attempt: &Attempt<'_>, created: &Value) -> Result<Vec<String>> {
         let is_a_namespace = self.object.resource.is("", "namespaces");
         let is_a_type = self.object.resource.is("apiextensions.k8s.io", "customresourcedefinitions");
-        if !attempt.progress.is_inherited || attempt.licence == Licence::Forced || !(is_a_namespace || is_a_type) {
+        if attempt.licence == Licence::Forced || !(is_a_namespace || is_a_type) {
             return Ok(Vec::new());
         }
         let mut types = attempt.cluster.stored_types().await?;
         types.retain(|one| if is_a_namespace { one.namespaced } else { one.name() == name(created) });
+        let operators = Arc::new(attempt.cluster.operator_managers().await?);
+        // A dead run may have left it standing for days.
+        let for_long = attempt.progress.is_inherited;
         let mut theirs = Vec::new();
         for resource in types {
             let target = Target::all(&resource, is_a_namespace.then(|| name(created)));
             let namer = target.clone();
+            let operators = operators.clone();
             let by_hand = move |object: Value| {
-                let is_theirs = Manager::all(&object).iter().any(Manager::is_a_person) && !is_terminating(&object);
+                let is_theirs = is_someone_elses(&object, for_long, &operators)
+                    && !is_terminating(&object)
+                    && object["metadata"]["annotations"][CREATED_BY].is_null();
                 is_theirs.then(|| namer.id_of(&object).to_string())
             };
             match attempt.api.read_as(&target, Arc::new(by_hand)).await {
-                Err(error) if matches!(error.code(), Some(403 | 404)) => {}
+                // One broken aggregated API must not keep a namespace for good.
+                Err(error) if matches!(error.code(), Some(403 | 404 | 503)) => {}
                 found => theirs.extend(found?),
             }
         }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{Call, ObjectId};
-use crate::case::json_word;
 use crate::journal::attempt::{Attempt, Found, Licence, Outcome};
 use crate::object::managers::lost_between;
 use crate::object::revert::{Edit, FieldPath, difference};
 use crate::object::{is_terminating, items_at, uid};
 use crate::redact;
+use crate::text::json_word;
 use crate::text::name_some;
 
 /// Takes back the fields that one patch changed, or several in a row.
