@@ -48,8 +48,9 @@ test-kind:
 test-install:
     ci/test-install.sh
 
-# Play 1,000 seeded sequences of actions with rivals and kills, and 210 rounds of cut connections and API restarts
-soak: (_ignored "soak::long" "sequences::long" "--nocapture" "--test-threads=4")
+# Judge 100,000 simulated histories; play 1,000 sequences of actions with rivals and kills, and 210 rounds of outages
+soak: && (_ignored "soak::long" "sequences::long" "--nocapture" "--test-threads=4")
+    cargo test --locked --lib -- --ignored --nocapture simulation::long
 
 # Measure against a raw watch, `oc`, a poller and OpenSSH; arguments pick rows by name
 bench *rows:

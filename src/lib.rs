@@ -23,7 +23,7 @@
 //! `E2E_LAB` names a lab file, and `E2E_ARGS` takes the target and run options of `operator-e2e run`. With neither,
 //! the tests run on a sandbox with stand-in operators.
 
-// DOCS
+#![warn(missing_docs)]
 
 pub use case::Importance;
 pub use cli::main;

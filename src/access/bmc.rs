@@ -21,6 +21,7 @@ pub struct Bmc {
     pub insecure: bool,
 }
 
+/// Whether a host has power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PowerState {
     On,

@@ -18,20 +18,29 @@ pub const DEFAULT_KUBECONFIG: &str = "~/clusterconfigs/auth/kubeconfig";
 /// How a lab is reached, and what may be done to it.
 #[derive(Clone, Debug, Default)]
 pub struct LabFile {
+    /// What reports call the lab.
     pub name: String,
+    /// Its provisioning host, unless the cluster is directly reachable.
     pub ssh: Option<Destination>,
     /// On the lab host if there is one, and else local.
     pub kubeconfig: String,
+    /// The kubeconfig's context, if not its current one.
     pub context: Option<String>,
+    /// What needs no `--allow` on this lab.
     pub allow: BTreeSet<Need>,
+    /// The only cluster that the file is for.
     pub cluster_id: Option<String>,
+    /// A factor for the durations of cases.
     pub time_scale: Option<f64>,
+    /// How to log in to nodes.
     pub nodes: NodeLogin,
     /// By the name of the BareMetalHost.
     pub bmc: BTreeMap<String, BmcOverride>,
+    /// Where its results belong in Polarion.
     pub polarion: Option<Polarion>,
 }
 
+/// How to log in to nodes.
 #[derive(Clone, Debug, Default)]
 pub struct NodeLogin {
     pub user: Option<String>,

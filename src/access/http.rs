@@ -9,6 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
+/// Which certificates a server may show.
 pub enum Trust<'a> {
     System,
     CaFile(&'a Path),

@@ -15,6 +15,7 @@ use crate::text::suggestion;
 
 const FILE_KEYS: [&str; 3] = ["client-certificate", "client-key", "tokenFile"];
 
+/// Where a kubeconfig was read, which decides what it may refer to.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
     /// The user's own file, in this folder.
@@ -23,6 +24,7 @@ pub enum Origin<'a> {
     Fetched,
 }
 
+/// The settings of one context of a kubeconfig.
 pub fn load(file: &str, text: &str, context: Option<&str>, origin: Origin<'_>) -> Result<Config> {
     let root = yaml::document(file, text)?;
     let current = root.get("current-context").and_then(|node| node.text().ok());

@@ -16,12 +16,14 @@ use super::shell::{Output, Unfinished};
 use super::ssh::{Destination, SshHost};
 use crate::text::{file_name, shell_word};
 
+/// A node, and where SSH finds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeAddress {
     pub name: String,
     pub address: std::net::IpAddr,
 }
 
+/// Shells on a lab's nodes.
 pub struct Nodes {
     lab_host: Arc<SshHost>,
     login: NodeLogin,
@@ -31,6 +33,7 @@ pub struct Nodes {
 }
 
 impl Nodes {
+    /// They are reached through `lab_host`.
     pub fn new(lab_host: Arc<SshHost>, login: NodeLogin, installation: &str) -> Self {
         Self { lab_host, login, installation: installation.to_owned(), jumped: Mutex::default() }
     }
@@ -39,6 +42,7 @@ impl Nodes {
         self.login.user.as_deref().unwrap_or("core")
     }
 
+    /// Runs a script on a node.
     pub async fn run(&self, node: &NodeAddress, script: &str, timeout: Duration) -> Result<Output> {
         let context = || format!("on node {} as {}", node.name, self.user());
         if self.login.identity.is_none() && !self.jumped.lock().contains_key(&node.name) {

@@ -18,12 +18,16 @@ use super::ssh::SshHost;
 use super::tunnel::Tunnel;
 use crate::text::{sha256, shell_word};
 
+/// The way to a lab.
 #[derive(Clone)]
 pub struct Access {
+    /// Its description.
     pub lab: LabFile,
+    /// How to reach its API, and as whom.
     pub config: Config,
     /// How the API is reached, in words.
     pub route: String,
+    /// Its provisioning host, if it has one.
     pub host: Option<Arc<LabHost>>,
 }
 
@@ -58,6 +62,7 @@ impl Access {
         Ok(Self { lab: lab.clone(), config, route, host: None })
     }
 
+    /// Opens the route, and reads the kubeconfig.
     pub async fn open(lab: &LabFile) -> Result<Self> {
         let Some(destination_host) = &lab.ssh else { return Self::direct(lab) };
         let ssh = SshHost::resolve(destination_host).await?;
@@ -94,6 +99,7 @@ impl Access {
         self
     }
 
+    /// The lab host, for something that cannot do without.
     pub fn host(&self) -> Result<&Arc<LabHost>> {
         self.host.as_ref().context("this needs a lab host; name the lab with --ssh, or with a lab file that has `ssh`")
     }

@@ -13,6 +13,7 @@ use crate::text::{random_token, shell_word, span};
 
 const MOST_OUTPUT: usize = 16 << 20;
 
+/// How a script has ended.
 #[derive(Debug)]
 pub struct Output {
     pub status: i32,
@@ -20,6 +21,7 @@ pub struct Output {
     pub text: String,
 }
 
+/// Why a script gave no status.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfinished {
     #[error("the shell did not start: {0}")]

@@ -18,6 +18,7 @@ use crate::text::{random_token, sha256};
 
 const USER: &str = "e2e";
 
+/// A local proxy whose connections go through the lab host.
 pub struct Tunnel {
     port: u16,
     password: String,
@@ -34,6 +35,7 @@ struct Shared {
 }
 
 impl Tunnel {
+    /// Starts it on loopback.
     pub async fn listen(ssh: Arc<SshHost>) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
         let (port, password) = (listener.local_addr()?.port(), random_token());
@@ -58,11 +60,13 @@ impl Tunnel {
         format!("http://{USER}:{}@127.0.0.1:{}", self.password, self.port)
     }
 
+    /// Its address, for HTTP clients.
     pub fn proxy(&self) -> Result<ureq::Proxy> {
         let proxy = ureq::Proxy::builder(ureq::ProxyProtocol::Http).host("127.0.0.1").port(self.port);
         Ok(proxy.username(USER).password(&self.password).force_tunnel(true).build()?)
     }
 
+    /// Lets clients connect to `destination`, by way of an `upstream` proxy if there is one.
     pub fn allow(&self, destination: (String, u16), upstream: Option<Uri>) {
         self.shared.allowed.lock().insert(destination, upstream);
     }

@@ -17,6 +17,7 @@ pub struct Call {
 }
 
 impl Call {
+    /// A read.
     pub fn get(path: impl Into<String>) -> Self {
         Self {
             method: Method::GET,
@@ -43,10 +44,12 @@ impl Call {
         }
     }
 
+    /// A creation.
     pub fn post(path: impl Into<String>, body: &Value) -> Self {
         Self::write(Method::POST, path.into(), "application/json", body)
     }
 
+    /// A deletion, of the object with this UID if one is given.
     pub fn delete(path: impl Into<String>, uid: Option<&str>) -> Self {
         Self::delete_if(path.into(), &json!({"uid": uid}))
     }
@@ -69,6 +72,7 @@ impl Call {
         Self::write(Method::DELETE, path.into(), "application/json", &options)
     }
 
+    /// A JSON merge patch.
     pub fn merge(path: impl Into<String>, body: &Value) -> Self {
         Self::write(Method::PATCH, path.into(), "application/merge-patch+json", body)
     }
@@ -82,10 +86,12 @@ impl Call {
         Self::merge(path, &patch)
     }
 
+    /// A JSON patch.
     pub fn json_patch(path: impl Into<String>, body: &Value) -> Self {
         Self::write(Method::PATCH, path.into(), "application/json-patch+json", body)
     }
 
+    /// Adds a parameter to the URL.
     #[must_use]
     pub fn query(mut self, name: &str, value: &str) -> Self {
         let separator = if self.path.contains('?') { '&' } else { '?' };
@@ -111,11 +117,13 @@ impl Call {
         self.accept("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
     }
 
+    /// Asks for the reply in one of these forms.
     #[must_use]
     pub fn accept(self, media_types: &'static str) -> Self {
         Self { header: ("Accept", media_types), ..self }
     }
 
+    /// Gives up on an answer after this.
     #[must_use]
     pub fn within(self, timeout: Duration) -> Self {
         Self { timeout, ..self }

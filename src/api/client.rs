@@ -29,6 +29,7 @@ pub const JOURNAL_TYPE: &str = "operator-e2e/undo";
 /// How long verdicts and undo wait for a lost connection, unless told otherwise.
 pub const OUTAGE_WAIT: Duration = Duration::from_secs(120);
 
+/// Why a request has failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     /// A write that ends this way may or may not have happened.
@@ -39,6 +40,7 @@ pub enum ApiError {
 }
 
 impl ApiError {
+    /// The HTTP status, if there was a reply.
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Unreachable(_) => None,
@@ -74,6 +76,7 @@ impl ApiError {
         matches!(self.code(), Some(400 | 422))
     }
 
+    /// The error for a reply that is no success.
     pub fn of_status(code: u16, body: &Value) -> Self {
         let message = body["message"].as_str().map_or_else(
             || "not a Kubernetes status; a proxy may have answered".into(),
@@ -83,9 +86,11 @@ impl ApiError {
     }
 }
 
+/// A connection to an API server. Its clones share it.
 #[derive(Clone)]
 pub struct Api {
     inner: Arc<Inner>,
+    /// How long a read is repeated through an outage.
     pub outage_wait: Duration,
 }
 
@@ -148,6 +153,7 @@ impl Api {
         })
     }
 
+    /// Where work must run that outlives its caller.
     pub fn runtime(&self) -> &Handle {
         &self.inner.runtime
     }
@@ -210,6 +216,7 @@ impl Api {
         *client = building.map(|new| new.ok().flatten().unwrap_or(old)).boxed().shared();
     }
 
+    /// One attempt, and its whole reply. It goes on if the caller is cancelled.
     pub async fn bytes(&self, call: Call) -> Result<Vec<u8>, ApiError> {
         let ended = CancellationToken::new();
         let _awaited = (!call.method.is_safe()).then(|| Awaited(&self.inner, ended.clone()));
@@ -246,6 +253,7 @@ impl Api {
         }
     }
 
+    /// Repeats a call through an outage.
     pub async fn patiently(&self, call: Call) -> Result<Value, ApiError> {
         self.through_outage(|| self.once(call.clone())).await
     }
@@ -262,6 +270,7 @@ impl Api {
         Self { inner: self.inner.clone(), outage_wait: self.outage_wait.min(Duration::from_secs(2)) }
     }
 
+    /// The object at `path`, if it exists.
     pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
         match self.patiently(Call::get(path)).await {
             Err(error) if error.is_not_found() => Ok(None),

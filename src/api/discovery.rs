@@ -31,10 +31,12 @@ struct Catalogue {
     unanswered: Vec<String>,
 }
 
+/// The types that a cluster serves.
 #[derive(Default)]
 pub struct Discovery(Mutex<Catalogue>);
 
 impl Discovery {
+    /// Asks the cluster again.
     pub async fn refresh(&self, api: &Api) -> Result<(), ApiError> {
         let ask = |path| api.patiently(Call::get(path).accept(AGGREGATED));
         let (core, groups) = futures::try_join!(ask("/api"), ask("/apis"))?;

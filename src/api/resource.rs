@@ -14,6 +14,7 @@ use crate::object::kinds::qualified;
 /// A role's name may hold `#`, `?` or a space, and must not leave its part of the URL.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
+/// A type, in one version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     pub group: String,
@@ -24,6 +25,7 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// `api_version` is as in a manifest.
     pub fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         Self { group: group.into(), version: version.into(), kind: kind.into(), plural: plural.into(), namespaced }
@@ -44,6 +46,7 @@ impl Resource {
         Self::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true)
     }
 
+    /// As in a manifest.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -58,6 +61,7 @@ impl Resource {
         qualified(&self.kind, &self.group)
     }
 
+    /// Whether it is this type, in any version.
     pub fn is(&self, group: &str, plural: &str) -> bool {
         self.group == group && self.plural == plural
     }
@@ -67,6 +71,7 @@ impl Resource {
         format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", self.name())
     }
 
+    /// Where its objects are, in one namespace or in all.
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
         let segment = |namespace| format!("/namespaces/{}", utf8_percent_encode(namespace, RESERVED));
         let namespace = namespace.map(segment).unwrap_or_default();
@@ -82,13 +87,16 @@ impl Resource {
 /// The objects that a case names.
 #[derive(Clone, Debug)]
 pub struct Target {
+    /// Their type.
     pub resource: Resource,
     /// `None` for a cluster-scoped type, or for all namespaces.
     pub namespace: Option<String>,
+    /// How the case wrote them.
     pub objects: Objects,
 }
 
 impl Target {
+    /// Without a stated namespace, it is `default`.
     pub fn new(resource: Resource, objects: &Objects) -> Self {
         let namespace = match &objects.scope {
             _ if !resource.namespaced => None,
@@ -99,6 +107,7 @@ impl Target {
         Self { resource, namespace, objects: objects.clone() }
     }
 
+    /// Where they and their neighbours are.
     pub fn collection_path(&self) -> String {
         self.resource.collection_path(self.namespace.as_deref())
     }
@@ -129,6 +138,7 @@ impl Target {
         })
     }
 
+    /// The identity of one of them.
     pub fn id_of(&self, object: &Value) -> ObjectId {
         let Key { name, namespace } = Key::of(object);
         ObjectId { resource: self.resource.clone(), namespace: self.resource.namespaced.then_some(namespace), name }
@@ -171,6 +181,7 @@ impl Target {
     }
 }
 
+/// One object, by its type and name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ObjectId {
     pub resource: Resource,
@@ -185,10 +196,12 @@ impl ObjectId {
         Self { resource, namespace: None, name: "version".into() }
     }
 
+    /// Where it and its neighbours are.
     pub fn collection_path(&self) -> String {
         self.resource.collection_path(self.namespace.as_deref())
     }
 
+    /// Where it is.
     pub fn path(&self) -> String {
         format!("{}/{}", self.collection_path(), utf8_percent_encode(&self.name, RESERVED))
     }
@@ -200,6 +213,7 @@ impl ObjectId {
         target
     }
 
+    /// Where a patch of it, or of its status, goes.
     pub fn patch_path(&self, of_status: bool) -> String {
         self.path() + if of_status { "/status" } else { "" }
     }

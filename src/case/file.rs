@@ -65,6 +65,7 @@ const MAX_EXPANDED: usize = 8 << 20;
 /// Reads the manifest at a path relative to the case. Gives its name for messages, and its text.
 pub type ReadManifest<'a> = &'a dyn Fn(&str) -> Result<(String, String), String>;
 
+/// A case from a file.
 #[derive(Clone, Debug)]
 pub struct TableCase {
     pub meta: CaseMeta,

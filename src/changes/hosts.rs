@@ -13,6 +13,7 @@ use crate::judge::{Condition, Status};
 use crate::model::{Objects, Scope};
 use crate::object::{is_control_plane, items_at, name, text_at};
 
+/// Where SSH finds a node.
 pub fn address_of(node: &Value) -> Result<NodeAddress> {
     let internal = items_at(node, "/status/addresses").iter().filter(|address| address["type"] == "InternalIP");
     let address = internal.filter_map(|address| text_at(address, "/address").parse().ok()).next();

@@ -76,6 +76,7 @@ impl Changes {
         Ok(None)
     }
 
+    /// Switches the nodes' hosts off.
     pub async fn power_off(&mut self, nodes: &Target, via: Via, limit: Duration) -> Result<()> {
         let (cluster, subjects) = (self.cluster(), self.subjects(nodes).await?);
         ensure!(

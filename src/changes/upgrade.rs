@@ -22,6 +22,7 @@ const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10 * 60);
 const POOLS_WITHIN: Duration = Duration::from_secs(90 * 60);
 const SETTLE_WITHIN: Duration = Duration::from_secs(5 * 60);
 
+/// The release that a run is to upgrade to.
 #[derive(Clone, Debug)]
 pub struct UpgradeRequest {
     pub image: String,

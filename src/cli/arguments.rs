@@ -26,6 +26,7 @@ pub struct Cli {
     pub(super) command: Command,
 }
 
+/// The commands.
 #[derive(Subcommand)]
 pub enum Command {
     /// Run cases, and give the lab back
@@ -116,6 +117,7 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// The arguments of `run`.
 #[derive(Args)]
 pub struct RunCommand {
     #[command(flatten)]
@@ -135,6 +137,7 @@ pub struct RunCommand {
     pub run: RunArgs,
 }
 
+/// The arguments of `restore`.
 #[derive(Args)]
 pub struct RestoreCommand {
     /// Show the pending and kept entries of the journal, and change nothing
@@ -153,6 +156,7 @@ pub struct RestoreCommand {
     pub target: TargetArgs,
 }
 
+/// The arguments of `audit`.
 #[derive(Args)]
 pub struct AuditCommand {
     /// Output of `oc get`, a must-gather, inspect or Insights folder, an archive of one, or - for standard input
@@ -170,6 +174,7 @@ pub struct AuditCommand {
     pub target: TargetArgs,
 }
 
+/// The commands under `polarion`.
 #[derive(Subcommand)]
 pub enum PolarionCommand {
     /// Print the cases, with their steps and expected results, for the test-case importer
@@ -202,6 +207,7 @@ pub enum PolarionCommand {
     },
 }
 
+/// The files that have a schema.
 #[derive(Clone, Copy, ValueEnum)]
 pub enum SchemaKind {
     Case,

@@ -27,6 +27,7 @@ async fn read_live(plan: &Plan) -> Result<Dump> {
     Ok(dump)
 }
 
+/// Checks the contract on saved output or a live cluster.
 pub async fn audit(command: &AuditCommand) -> Result<Exit> {
     let (issues, mut dump) = (read_known_issues(command.known_issues.as_deref())?, Dump::default());
     if command.paths.is_empty() {

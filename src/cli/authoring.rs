@@ -17,6 +17,7 @@ use crate::report::console::say;
 use crate::text::{file_name, span};
 use crate::timeline::{CaseInfo, Exit};
 
+/// Prints a line for each case.
 pub fn list(suite: &Suite, select: &SelectArgs) -> Result<Exit> {
     let cases = select.select(suite, true)?;
     let width = cases.iter().map(|case| case.meta.id.len()).max().unwrap_or(0);
@@ -34,6 +35,7 @@ pub fn list(suite: &Suite, select: &SelectArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// Says whether the cases are valid.
 pub fn check(suite: &Suite, select: &SelectArgs) -> Result<Exit> {
     say(&match select.select(suite, true)?.len() {
         1 => "1 case is valid".into(),
@@ -42,6 +44,7 @@ pub fn check(suite: &Suite, select: &SelectArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// Prints what each case would do.
 pub fn plan(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
     let cases = select.select(suite, false)?;
     let settings = if target.is_given() { Some(run.resolve(&target.plan()?)?.0) } else { None };
@@ -83,6 +86,7 @@ fn plan_of(case: &Case, pace: Pace) -> String {
     lines.join("\n")
 }
 
+/// Writes a starter case.
 pub fn new(path: &Path) -> Result<Exit> {
     let path = if path.extension().is_some() { path.to_owned() } else { path.with_extension("yaml") };
     let id = file_name(&path.file_stem().unwrap_or_default().to_string_lossy());
@@ -96,6 +100,7 @@ pub fn new(path: &Path) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// Prints a JSON Schema.
 pub fn schema(kind: SchemaKind) -> Exit {
     let schema = match kind {
         SchemaKind::Case => crate::case::schema(),
@@ -105,6 +110,7 @@ pub fn schema(kind: SchemaKind) -> Exit {
     Exit::Success
 }
 
+/// Prints a completion script.
 pub fn completions(shell: clap_complete::Shell) -> Exit {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "operator-e2e", &mut script);

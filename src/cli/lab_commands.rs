@@ -13,6 +13,7 @@ use crate::report::console::{Console, say, summary};
 use crate::sandbox::Sandbox;
 use crate::timeline::{CaseInfo, Event, Exit};
 
+/// Runs the selected cases, and writes the reports.
 pub async fn run(suite: &Suite, command: RunCommand) -> Result<Exit> {
     let (cases, plan) = (command.select.select(suite, false)?, command.target.plan()?);
     let (mut settings, header) = command.run.resolve(&plan)?;
@@ -49,6 +50,7 @@ pub async fn run(suite: &Suite, command: RunCommand) -> Result<Exit> {
     Ok(results.exit().max(written.map_or_else(|error| complain(&error, Exit::Blocked), |()| least)))
 }
 
+/// Prints what would keep the cases from running.
 pub async fn doctor(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
     let (cases, plan) = (select.select(suite, false)?, target.plan()?);
     let launch = match plan.look(run.resolve(&plan)?.0).await {
@@ -70,6 +72,7 @@ pub async fn doctor(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run
     Ok(diagnoses.iter().map(|diagnosis| diagnosis.outcome).max().unwrap_or(Exit::Success))
 }
 
+/// Keeps a sandbox up until a signal comes.
 pub async fn sandbox(stand_ins: &StandInArgs, time_scale: Option<f64>) -> Result<Exit> {
     let mut options = stand_ins.options()?;
     options.time_scale = time_scale.unwrap_or(options.time_scale);

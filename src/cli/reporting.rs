@@ -18,6 +18,7 @@ use crate::report::polarion_upload::{Importer, kind_of};
 use crate::report::{html, junit, polarion};
 use crate::timeline::{CaseInfo, Exit, FORMAT, Results};
 
+/// Rebuilds the reports of one run, or merges those of several.
 pub fn report(folders: &[PathBuf], baselines: &[PathBuf], output: Option<PathBuf>) -> Result<Exit> {
     let baselines = baselines.iter().map(|folder| artifacts::read_results(folder)).collect::<Result<Vec<_>>>()?;
     let compared = |mut results: Results| {
@@ -60,6 +61,7 @@ pub fn report(folders: &[PathBuf], baselines: &[PathBuf], output: Option<PathBuf
     Ok(Exit::Success)
 }
 
+/// Exports cases, or uploads a file.
 pub fn polarion(suite: &Suite, command: PolarionCommand) -> Result<Exit> {
     match command {
         PolarionCommand::Export { project, overwrite, select } => {

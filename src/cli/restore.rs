@@ -12,6 +12,7 @@ use crate::redact::presentable;
 use crate::report::console::{Console, lab_state, say};
 use crate::timeline::{Event, Exit, Results};
 
+/// Works on a lab's journal.
 pub async fn restore(command: RestoreCommand) -> Result<Exit> {
     ensure!(command.target.is_given(), "name the lab with --kubeconfig FILE, --ssh HOST or --lab FILE");
     let plan = command.target.plan()?;

@@ -22,10 +22,15 @@ const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/vers
 pub const STAND_INS: &str = "operator-e2e/stand-ins";
 const INFRASTRUCTURE: &str = "/apis/config.openshift.io/v1/infrastructures/cluster";
 
+/// What all cases of a run share of their cluster.
 pub struct Cluster {
+    /// The way to it.
     pub access: Access,
+    /// Its API server.
     pub api: Api,
+    /// Its watches.
     pub recorder: Recorder,
+    /// Where what is seen of it goes.
     pub log: Log,
     /// The schemas of its types.
     pub open_api: OpenApi,
@@ -36,6 +41,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Fails at once if the cluster is down, or is not the one that the lab file names.
     pub async fn connect(access: Access, log: Log, outage_wait: Duration) -> Result<Arc<Self>> {
         let api = Api::new(access.config.clone(), access.host.clone(), outage_wait)
             .await
@@ -71,6 +77,7 @@ impl Cluster {
         Ok(Arc::new(cluster))
     }
 
+    /// What it said about itself when it was last asked.
     pub fn facts(&self) -> Result<Facts, ApiError> {
         self.facts.lock().clone()
     }
@@ -117,6 +124,7 @@ impl Cluster {
         self.known_target(objects)
     }
 
+    /// What `objects` mean here. A type that it lacks is an error.
     pub async fn target(&self, objects: &Objects) -> Result<Target> {
         // A CRD that was just applied takes a moment to show in discovery.
         for _ in 0..5 {

@@ -17,12 +17,14 @@ use crate::text::span;
 
 type Script = Rc<dyn for<'a> Fn(&'a mut Cx) -> LocalBoxFuture<'a, Result<(), Stop>>>;
 
+/// What a case does.
 #[derive(Clone)]
 pub enum Body {
     Table(Vec<TableStep>),
     Script(Script),
 }
 
+/// A case of either kind.
 #[derive(Clone)]
 pub struct Case {
     pub meta: CaseMeta,

@@ -18,6 +18,7 @@ use crate::timeline::Event;
 /// The garbage collector's time, where no operator has been disturbed.
 const SHORTEST_GRACE: Duration = Duration::from_secs(1);
 
+/// The surroundings as they were, for as long as the lab is held.
 #[derive(Default)]
 pub struct Comparison {
     survey: Survey,

@@ -18,6 +18,7 @@ use crate::model::{OPERATORS, Objects, Scope};
 use crate::object::name;
 use crate::timeline::Exit;
 
+/// One line of `doctor`.
 pub struct Diagnosis {
     pub subject: &'static str,
     /// What it would mean for a run. [`Exit::Success`] if all is well.
@@ -31,6 +32,7 @@ fn well(detail: impl Into<String>) -> Result<Vec<Finding>> {
     Ok(vec![(Exit::Success, detail.into())])
 }
 
+/// Checks all that `cases` need, and changes nothing.
 pub async fn examine(session: &Session, cases: &[Case]) -> Vec<Diagnosis> {
     let (cluster, mut runnable) = (&*session.cluster, Vec::new());
     for case in cases.iter().filter(|case| screen(session, &case.meta, case.steps()).is_ok()) {

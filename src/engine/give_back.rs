@@ -14,6 +14,7 @@ use crate::model::Expectation;
 /// What is left for the undo of Prow's 15 s, after the reports before and behind it.
 const AFTER_A_SIGNAL: Duration = Duration::from_secs(10);
 
+/// How long an undo may wait, and for what.
 pub fn patience(session: &Session, total: Duration, waits_for_operands: bool) -> Patience {
     let in_order = session.settings.pace.length(Duration::from_secs(30)).max(Duration::from_secs(1));
     Patience { total, in_order, operands: waits_for_operands.then_some(total / 2), hurry: session.interrupt.clone() }

@@ -10,6 +10,7 @@ use crate::model::Need;
 use crate::model::{Expectation, Mode, Objects, Pace, State};
 use crate::parse::{Typed, yaml};
 
+/// How long a case's operators get to be healthy before it.
 pub const GATE_WAIT: Duration = Duration::from_secs(5 * 60);
 /// Real status has been seen to lag an action by 19 s.
 pub const HEALTHY_FOR: Duration = Duration::from_secs(30);

@@ -32,6 +32,7 @@ fn checks_of(owner: &Owner) -> Vec<Expectation> {
     owner.recovered.iter().filter_map(parse).map(|check| Expectation { never_existed: true, ..check }).collect()
 }
 
+/// Deals with each entry of the journal.
 pub async fn undo_leftovers(session: &Session, journal: &Arc<Journal>, recheck: Recheck) -> Result<()> {
     let mut pending = Vec::new();
     let mut recoveries = BTreeMap::new();

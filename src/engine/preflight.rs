@@ -74,6 +74,7 @@ pub fn screen(session: &Session, meta: &CaseMeta, steps: Option<&[TableStep]>) -
     Ok(())
 }
 
+/// Why a case with no check left is skipped.
 pub const NOTHING_TO_JUDGE: &str = "no expectation is left to judge on this cluster";
 
 /// Whether the steps delete, beyond any undo, something that they have not created.

@@ -21,6 +21,7 @@ pub struct Footprint {
 }
 
 impl Footprint {
+    /// `resolve` says what objects mean on the cluster.
     pub fn new(meta: &CaseMeta, resolve: impl Fn(&Objects) -> Option<Target>) -> Self {
         // A type that a case has yet to install is known only by its spelling.
         let target = |objects: &Objects| {
@@ -35,6 +36,7 @@ impl Footprint {
         Self { id: meta.id.clone(), alone, affects, names }
     }
 
+    /// Whether the two must not run at once.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         let reaches = |one: &Self, two: &Self| {
             one.affects.iter().any(|affected| two.names.iter().any(|named| affected.may_overlap(named)))
@@ -49,6 +51,7 @@ struct Queue {
     running: Vec<Arc<Footprint>>,
 }
 
+/// The queue of a run's cases.
 pub struct Scheduler {
     jobs: usize,
     queue: Mutex<Queue>,
@@ -62,10 +65,12 @@ pub struct Ticket {
 }
 
 impl Scheduler {
+    /// At most `jobs` run at once.
     pub fn new(jobs: usize) -> Arc<Self> {
         Arc::new(Self { jobs, queue: Mutex::default() })
     }
 
+    /// Adds a case at the end.
     pub fn enqueue(self: &Arc<Self>, footprint: Footprint) -> Ticket {
         let ((admit, admitted), footprint) = (oneshot::channel(), Arc::new(footprint));
         let mut queue = self.queue.lock();
@@ -93,6 +98,7 @@ impl Scheduler {
 }
 
 impl Ticket {
+    /// Returns when the case may run.
     pub async fn turn(&mut self) {
         (&mut self.admitted).await.ok();
     }

@@ -19,6 +19,7 @@ const LATER_READ_WITHIN: Duration = Duration::from_secs(10);
 /// The names of the operators that have been unwell during the run.
 pub type Unwell = Arc<Mutex<BTreeSet<String>>>;
 
+/// A run's reads of Secrets.
 pub struct Secrets {
     cluster: Arc<Cluster>,
     api: Api,
@@ -27,11 +28,13 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// It has read none yet.
     pub fn new(cluster: &Arc<Cluster>) -> Self {
         let api = cluster.api.briefly_patient();
         Self { cluster: cluster.clone(), api, reader: Arc::default(), unwell: Unwell::default() }
     }
 
+    /// Reads those around `named`, with more patience than later.
     pub async fn read_at_the_start(&self, named: &HashSet<Objects>) {
         self.read_within(FIRST_READ_WITHIN, named).await;
     }

@@ -22,6 +22,7 @@ use crate::model::Need;
 use crate::model::{OPERATORS, Objects, Pace};
 use crate::timeline::Event;
 
+/// The options of a run.
 #[derive(Clone)]
 pub struct Settings {
     pub pace: Pace,
@@ -46,6 +47,7 @@ pub(super) struct Holders {
     pub comparison: Comparison,
 }
 
+/// A run on one cluster.
 pub struct Session {
     pub cluster: Arc<Cluster>,
     pub settings: Settings,
@@ -65,6 +67,7 @@ pub struct Session {
 }
 
 impl Session {
+    /// Reads the Secrets, and begins to watch the operators and the link.
     pub async fn start(cluster: Arc<Cluster>, settings: Settings, interrupt: CancellationToken) -> Arc<Self> {
         let _proving = cluster.recorder.prove_the_link();
         let secrets = Secrets::new(&cluster);

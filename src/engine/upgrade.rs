@@ -11,6 +11,7 @@ use crate::api::Target;
 /// `Some` says why the upgrade did not complete.
 type Outcome = Result<Option<String>, Stop>;
 
+/// The upgrade, and who is waiting for it.
 #[derive(Default)]
 pub struct SharedUpgrade {
     seats: Arc<RwLock<()>>,
@@ -54,6 +55,7 @@ impl Claim {
 }
 
 impl Share {
+    /// The part of a case that has not reached its `upgrade` step.
     pub fn new(seat: Seat) -> Self {
         Self { seat: Some(seat), turn: None }
     }
@@ -83,6 +85,7 @@ impl Share {
 pub type Seat = OwnedRwLockReadGuard<()>;
 
 impl SharedUpgrade {
+    /// Takes a seat for a case.
     pub async fn seat(&self) -> Seat {
         self.seats.clone().read_owned().await
     }
@@ -96,6 +99,7 @@ impl SharedUpgrade {
         self.outcome.get_or_init(|| when_all_are_ready).await.clone()
     }
 
+    /// Whether it has ended, one way or another.
     pub fn has_happened(&self) -> bool {
         self.outcome.initialized()
     }

@@ -12,7 +12,9 @@ use crate::report::{bug_draft, html, junit, polarion};
 use crate::text::{file_name, random_token};
 use crate::timeline::{Entry, Event, FORMAT, Fold, Lanes, Results};
 
+/// The record of a run.
 pub const TIMELINE: &str = "timeline.jsonl";
+/// What it adds up to.
 pub const RESULTS: &str = "results.json";
 
 /// `$ARTIFACT_DIR`, if it is set.
@@ -20,6 +22,7 @@ pub fn of_ci() -> Option<PathBuf> {
     std::env::var_os("ARTIFACT_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
+/// A name for a folder that no other run has.
 pub fn fresh_name() -> String {
     format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), &random_token()[..4])
 }
@@ -43,6 +46,7 @@ fn write_or_remove(path: &Path, content: Option<String>) -> Result<()> {
     }
 }
 
+/// Writes each report, in place of an earlier one.
 pub fn write_reports(folder: &Path, results: &Results, lanes: &Lanes) -> Result<()> {
     write_whole(&folder.join(junit::FILE), &junit::render(results))?;
     write_whole(&folder.join(RESULTS), &serde_json::to_string_pretty(results)?)?;

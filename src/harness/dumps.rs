@@ -15,6 +15,7 @@ use walkdir::WalkDir;
 use crate::access::files::read_limited;
 use crate::object::{items_at, name, text_at, uid};
 
+/// The most that is read of one file.
 pub const MAX_BYTES: usize = 64 << 20;
 const MAX_ALIASED_VALUES: usize = 100_000;
 
@@ -103,6 +104,7 @@ impl Dump {
         if is_relevant { self.add_text(label, &text, kind) } else { Ok(()) }
     }
 
+    /// Takes the objects of one file. `kind` is that of an object that does not say.
     pub fn add_text(&mut self, label: &str, text: &str, kind: &str) -> Result<()> {
         let text = text.trim_start_matches('\u{feff}');
         // Each prompt keeps its line, so that an error names the right one.

@@ -12,6 +12,7 @@ use crate::engine::{Session, Settings, connect};
 use crate::sandbox::Sandbox;
 use crate::timeline::Log;
 
+/// A session, and the sandbox that it needs.
 pub struct Launch {
     pub session: Arc<Session>,
     _sandbox: Option<Sandbox>,
@@ -37,6 +38,7 @@ impl Plan {
         Ok(Launch { session: Session::start(cluster, settings, CancellationToken::new()).await, _sandbox })
     }
 
+    /// Connects, for a run.
     pub async fn launch(&self, settings: Settings, log: &Log, interrupt: &CancellationToken) -> Result<Launch> {
         let launch = async {
             let (access, _sandbox) = self.open().await?;

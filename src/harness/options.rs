@@ -16,6 +16,7 @@ use crate::model::{Grant, Need};
 use crate::parse::{Node, Place, Typed, parse_duration};
 use crate::timeline::{FORMAT, Header, Polarion};
 
+/// The options that `run` and the fixture share.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Run")]
 pub struct RunArgs {
@@ -55,6 +56,7 @@ fn parse_grant(text: &str) -> Result<Need, String> {
     Grant::read(&Node::string(&Place::built_in(), text)).map(|Grant(need)| need).map_err(|error| error.cause)
 }
 
+/// The entries of the file, if one is given.
 pub fn read_known_issues(path: Option<&Path>) -> Result<Vec<KnownIssue>> {
     path.map_or(Ok(Vec::new()), |path| Ok(KnownIssue::parse_file(&path.display().to_string(), &read_text(path)?)?))
 }
@@ -79,6 +81,7 @@ impl Plan {
         }
     }
 
+    /// The first event of a run on this target.
     pub fn header(&self) -> Header {
         Header {
             format: FORMAT,

@@ -15,6 +15,7 @@ use crate::model::Pace;
 use crate::parse::yaml;
 use crate::text::suggestion;
 
+/// Which cases a command is for.
 #[derive(Args, Clone, Debug, Default)]
 pub struct SelectArgs {
     /// Case files and folders [default: the built-in suites]

@@ -20,6 +20,7 @@ const AFTER_A_SIGNAL: Duration = Duration::from_secs(12);
 pub struct Signals(Vec<Signal>);
 
 impl Signals {
+    /// From now on, a signal does not end the process.
     pub fn catch() -> Result<Self> {
         Ok(Self(
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
@@ -29,6 +30,7 @@ impl Signals {
         ))
     }
 
+    /// Waits for one.
     pub async fn next(&mut self) {
         select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }

@@ -18,6 +18,7 @@ use crate::text::shell_word;
 /// With stand-ins at their default pace, no deadline gets shorter than this.
 const SHORTEST_DEADLINE: Duration = Duration::from_secs(5);
 
+/// What the stand-ins are to be like.
 #[derive(Args, Clone, Debug, Default)]
 #[group(skip)]
 #[command(next_help_heading = "Stand-ins")]
@@ -55,6 +56,7 @@ impl StandInArgs {
             || self.crds.is_some()
     }
 
+    /// The sandbox that they describe.
     pub fn options(&self) -> Result<SandboxOptions> {
         let options = SandboxOptions::new(self.release, self.bug)?;
         Ok(SandboxOptions {
@@ -66,6 +68,7 @@ impl StandInArgs {
     }
 }
 
+/// Which cluster a command is for, and how to treat it.
 #[derive(Args, Clone, Debug, Default)]
 #[group(skip)]
 #[command(next_help_heading = "Target")]
@@ -126,14 +129,17 @@ pub struct Plan {
 }
 
 impl TargetArgs {
+    /// Whether an option names a target.
     pub fn has_flag(&self) -> bool {
         self.sandbox || self.kind || self.kubeconfig.is_some() || self.ssh.is_some() || self.lab.is_some()
     }
 
+    /// Whether an option or the environment does.
     pub fn is_given(&self) -> bool {
         self.has_flag() || std::env::var_os("E2E_LAB").is_some()
     }
 
+    /// The factor for durations, if one is given.
     pub fn time_scale(&self) -> Option<f64> {
         self.time_scale
     }
@@ -150,6 +156,7 @@ impl TargetArgs {
         }
     }
 
+    /// Checks the options against each other, and reads the lab file.
     pub fn plan(&self) -> Result<Plan> {
         let has_kind_option =
             self.kind_name.is_some() || self.kind_image.is_some() || self.kind_config.is_some() || self.kind_keep;

@@ -27,6 +27,7 @@ fn write_line(file: &mut BufWriter<File>, mut entry: Entry) -> io::Result<()> {
 }
 
 impl TimelineFile {
+    /// Begins the file, in place of an earlier one.
     pub fn create(folder: &Path) -> Result<Self> {
         let path = folder.join(TIMELINE);
         let file = File::create(&path).with_context(|| format!("cannot write to {}", folder.display()))?;
@@ -45,6 +46,7 @@ impl TimelineFile {
         }
     }
 
+    /// Hands what has been appended to the system.
     pub fn flush(&mut self) {
         if let Err(error) = self.file.flush() {
             self.failure = Some(error);

@@ -37,6 +37,7 @@ pub struct Progress {
     pub(super) kubelet_pulse: Option<Value>,
 }
 
+/// How far one try at an undo has got.
 pub enum Outcome {
     Done,
     Waiting(String),
@@ -44,6 +45,7 @@ pub enum Outcome {
     Differs(String),
 }
 
+/// The outcome of a try that must be repeated.
 pub fn waiting(why: impl Into<String>) -> Result<Outcome> {
     Ok(Outcome::Waiting(why.into()))
 }
@@ -67,6 +69,7 @@ pub struct Found {
     pub current: Option<Value>,
 }
 
+/// One try at one entry, and what it may use.
 pub struct Attempt<'a> {
     pub cluster: &'a Cluster,
     /// With one try for each request.
@@ -79,10 +82,12 @@ pub struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
+    /// Puts words on the record of the entry's case.
     pub fn note(&self, text: String) {
         self.cluster.log.note(Some(self.case), text);
     }
 
+    /// Lists something under the lab's state.
     pub fn left_changed(&self, object: impl ToString, how: impl Into<String>) {
         self.cluster.log.emit(Event::LeftChanged { object: object.to_string(), how: how.into() });
     }

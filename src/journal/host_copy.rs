@@ -37,6 +37,7 @@ pub async fn entries(host: &LabHost) -> Result<Vec<(String, String)>> {
         .collect())
 }
 
+/// Writes an entry to the lab host.
 pub async fn store(host: &LabHost, name: &str, encoded: &str) -> Result<()> {
     on_lab_host(host, &format!("echo {} >.new-{name} && mv .new-{name} {name}", shell_word(encoded))).await.map(drop)
 }
@@ -46,6 +47,7 @@ pub async fn mark_done(host: &LabHost, name: &str) -> Result<()> {
     on_lab_host(host, &format!(": >{}", shell_word(name))).await.map(drop)
 }
 
+/// Takes it away again.
 pub async fn remove(host: &LabHost, name: &str) -> Result<()> {
     on_lab_host(host, &format!("rm -f {}", shell_word(name))).await.map(drop)
 }

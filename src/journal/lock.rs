@@ -23,6 +23,7 @@ const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/operator-e2e/lease
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/operator-e2e/leases/lab";
 const JOB_URL: &str = "operator-e2e/job-url";
 
+/// Why the lab cannot be changed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LockError {
     #[error("the lab is locked by {0}")]

@@ -21,6 +21,7 @@ impl History {
     const MOST_OBJECTS: usize = 10_000;
     const KEPT_FIRST: usize = 8;
 
+    /// Adds a line, unless the object shows the same as before. Without `when`, it is from the start.
     pub fn add(&mut self, key: &Key, brief: String, when: Option<Moment>) {
         if self.shown.get(key) == Some(&brief) {
             return;
@@ -37,6 +38,7 @@ impl History {
         self.last_change = when.map(|when| when.latest);
     }
 
+    /// Each with its time, as `offset` words it.
     pub fn lines(&self, offset: impl Fn(Tick) -> String) -> Vec<String> {
         let line = |(when, text): &(Option<Moment>, String)| {
             let replayed = if when.is_some_and(|when| when.is_late) { " (replayed)" } else { "" };

@@ -29,14 +29,21 @@ form! {
 /// A filed bug, and the failure or finding that it excuses.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KnownIssue {
+    /// Its URL.
     pub bug: String,
+    /// The case that it excuses.
     pub case: Option<String>,
     /// A regular expression that each failed check must fit.
     pub message: Option<String>,
+    /// Or the rule.
     pub rule: Option<String>,
+    /// The operator that breaks the rule.
     pub operator: Option<String>,
+    /// The reason of the condition at fault.
     pub reason: Option<String>,
+    /// The releases that have the bug.
     pub releases: Option<VersionRange>,
+    /// Only shorter spells are excused.
     pub longest_seconds: Option<f64>,
     /// The last day on which it applies.
     pub expires: Date,
@@ -110,10 +117,12 @@ impl KnownIssue {
         self.releases.as_ref().is_none_or(|range| release.is_some_and(|release| range.contains(release)))
     }
 
+    /// Whether it is about this case, or about the `for-each` that this is a row of.
     pub fn is_for_case(&self, id: &str) -> bool {
         self.case.as_deref().is_some_and(|case| case == id || Some(case) == id.split('[').next())
     }
 
+    /// Only shorter spells are excused.
     pub fn longest(&self) -> Option<Duration> {
         self.longest_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
     }

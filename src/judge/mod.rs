@@ -15,6 +15,8 @@ mod reach;
 mod selection;
 mod status;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod verdict;
 mod window;
 mod world;

@@ -5,14 +5,19 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// One entry of `status.conditions`. What is missing is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Condition {
+    /// Its type.
     #[serde(rename = "type")]
     pub name: String,
+    /// True, False or Unknown, if it is well-formed.
     pub status: String,
+    /// One word.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
+    /// Free text.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// lastTransitionTime.
@@ -20,16 +25,20 @@ pub struct Condition {
     pub since: Option<String>,
 }
 
+/// What the contract looks at in a status.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
+    /// In the order of the object.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The version named `operator`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// How many there are, if there is a list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub related_objects: Option<usize>,
+    /// Each part that has the wrong type, in words.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub malformed: Vec<String>,
 }
@@ -61,10 +70,12 @@ impl Condition {
         entries.filter(|entry| entry["type"] == name).map(Self::read).collect()
     }
 
+    /// The last entry of type `name`.
     pub fn find(object: &Value, name: &str) -> Option<Self> {
         Self::all(object, name).pop()
     }
 
+    /// Whether that is there, with the status True.
     pub fn is_true(object: &Value, name: &str) -> bool {
         Self::find(object, name).is_some_and(|condition| condition.status == "True")
     }
@@ -85,6 +96,7 @@ impl fmt::Display for Condition {
 }
 
 impl Status {
+    /// Reads it from a whole object.
     pub fn of(object: &Value) -> Self {
         let status = &object["status"];
         let mut malformed = Vec::new();
@@ -106,6 +118,7 @@ impl Status {
         Self { conditions, version, related_objects, malformed }
     }
 
+    /// The first condition of type `name`.
     pub fn get(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.name == name)
     }

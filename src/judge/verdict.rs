@@ -93,6 +93,7 @@ impl Check {
         Self::new(verdict, expected, problem.unwrap_or_else(|| if_well.into()), place)
     }
 
+    /// A check with no details.
     pub fn new(verdict: Verdict, expected: String, actual: String, place: String) -> Self {
         Self {
             verdict,

@@ -69,16 +69,20 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// The cases' own times.
     pub const REAL: Self = Self::exactly(1.0);
 
+    /// A factor with no floor.
     pub const fn exactly(scale: f64) -> Self {
         Self { scale, shortest_deadline: Duration::ZERO }
     }
 
+    /// A window's length on the target.
     pub fn length(self, duration: Duration) -> Duration {
         duration.mul_f64(self.scale)
     }
 
+    /// A deadline on the target.
     pub fn deadline(self, duration: Duration) -> Duration {
         self.length(duration).max(duration.min(self.shortest_deadline))
     }
@@ -140,6 +144,7 @@ impl Expectation {
         !self.is_open_ended() && !matches!(self.mode, Mode::Is(_))
     }
 
+    /// The longest that it can take to decide.
     pub fn longest(&self) -> Duration {
         match &self.mode {
             Mode::Is(_) => Duration::ZERO,
@@ -150,6 +155,7 @@ impl Expectation {
         }
     }
 
+    /// The same with its times scaled. Allowances stay, since a blip is no shorter with stand-ins.
     #[must_use]
     pub fn at_pace(mut self, pace: Pace) -> Self {
         match &mut self.mode {

@@ -11,15 +11,20 @@ use crate::text::shell_word;
 /// The full name of the type ClusterOperator.
 pub const OPERATORS: &str = "clusteroperators.config.openshift.io";
 
+/// A selection of objects of one type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Objects {
     /// The type as written; only a cluster can say what it means.
     pub kind: String,
+    /// The one object, if it is named.
     pub name: Option<String>,
+    /// The namespace.
     pub scope: Scope,
+    /// The labels that they must have.
     pub selector: Option<Selector>,
 }
 
+/// Which namespaces a selection is in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     Unstated,
@@ -28,6 +33,7 @@ pub enum Scope {
 }
 
 impl Objects {
+    /// Every object of a type, in no stated namespace.
     pub fn all(kind: &str) -> Self {
         Self { kind: kind.to_owned(), name: None, scope: Scope::Unstated, selector: None }
     }
@@ -42,6 +48,7 @@ impl Objects {
         Self { name: Some(name.to_owned()), ..Self::all(kind) }
     }
 
+    /// A ClusterOperator.
     pub fn operator(name: &str) -> Self {
         Self::named(OPERATORS, name)
     }

@@ -50,6 +50,7 @@ pub struct Facts {
     pub stand_ins: bool,
 }
 
+/// ClusterVersion's lists of optional components.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Capabilities {

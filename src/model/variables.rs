@@ -39,10 +39,12 @@ impl Variables {
         }
     }
 
+    /// Gives `name` a value.
     pub fn set(&mut self, name: &str, value: Node) {
         self.0.insert(name.to_owned(), value);
     }
 
+    /// Each value as text.
     pub fn texts(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
         self.0.iter().map(|(name, value)| (name.as_str(), as_text(value)))
     }

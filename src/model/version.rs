@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::parse::from_text;
 
+/// A release's major, minor and patch number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub [u32; 3]);
 
 impl Version {
+    /// The first release of a minor version.
     pub const fn new(major: u32, minor: u32) -> Self {
         Self([major, minor, 0])
     }
 
+    /// Whether it is that one, or later.
     pub fn at_least(self, major: u32, minor: u32) -> bool {
         self >= Self::new(major, minor)
     }
@@ -55,6 +58,7 @@ pub struct VersionRange {
 }
 
 impl VersionRange {
+    /// Whether each bound holds.
     pub fn contains(&self, version: Version) -> bool {
         self.bounds.iter().all(|(operator, bound)| {
             let order = version.0[..bound.len()].cmp(bound);

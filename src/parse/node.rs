@@ -19,6 +19,7 @@ pub struct Place {
 }
 
 impl Place {
+    /// The start of a line.
     pub fn new(file: &str, line: usize) -> Self {
         Self { file: file.into(), line, column: 0 }
     }
@@ -35,6 +36,7 @@ impl Place {
         Self::new(caller.file().rsplit("src/../").next().unwrap_or_default(), caller.line() as usize)
     }
 
+    /// A fault here.
     pub fn error(&self, cause: impl Into<String>) -> InputError {
         InputError { place: self.clone(), cause: cause.into(), excerpt: String::new() }
     }
@@ -74,14 +76,17 @@ impl InputError {
     }
 }
 
+/// What was read, or the fault in it.
 pub type Parsed<T> = Result<T, InputError>;
 
+/// One value of a file, and where it stands.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub place: Place,
     pub content: Content,
 }
 
+/// The kinds of value.
 #[derive(Clone, Debug)]
 pub enum Content {
     Scalar { text: String, quoted: bool },
@@ -90,10 +95,12 @@ pub enum Content {
 }
 
 impl Node {
+    /// Text that stays text, whatever it looks like.
     pub fn string(place: &Place, text: impl Into<String>) -> Self {
         Self { place: place.clone(), content: Content::Scalar { text: text.into(), quoted: true } }
     }
 
+    /// A tree for `value`, all of which stands at `place`.
     pub fn from_json(place: &Place, value: &Value) -> Self {
         let content = match value {
             Value::String(text) => return Self::string(place, text),
@@ -106,10 +113,12 @@ impl Node {
         Self { place: place.clone(), content }
     }
 
+    /// A fault in this value.
     pub fn error(&self, cause: impl Into<String>) -> InputError {
         self.place.error(cause)
     }
 
+    /// Its spelling, unless it is a list or a map.
     pub fn scalar(&self) -> Option<&str> {
         match &self.content {
             Content::Scalar { text, .. } => Some(text),
@@ -117,15 +126,18 @@ impl Node {
         }
     }
 
+    /// Whether it is left empty, or is written as null.
     pub fn is_null(&self) -> bool {
         matches!(&self.content, Content::Scalar { text, quoted: false }
             if matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"))
     }
 
+    /// Whether it has keys.
     pub fn is_map(&self) -> bool {
         matches!(self.content, Content::Map(_))
     }
 
+    /// Its text, which must not be blank.
     pub fn text(&self) -> Parsed<&str> {
         match self.scalar() {
             Some(text) if !self.is_null() && !text.trim().is_empty() => Ok(text),
@@ -137,6 +149,7 @@ impl Node {
         }
     }
 
+    /// The same, as a copy.
     pub fn owned_text(&self) -> Parsed<String> {
         self.text().map(str::to_owned)
     }
@@ -146,6 +159,7 @@ impl Node {
         self.text()?.trim().parse().map_err(|cause: T::Err| self.error(cause.to_string()))
     }
 
+    /// `true` or `false`, in any letter case.
     pub fn boolean(&self) -> Parsed<bool> {
         self.word(&["true", "false"]).map(|word| word == "true")
     }
@@ -180,6 +194,7 @@ impl Node {
         }
     }
 
+    /// A duration with a unit.
     pub fn duration(&self) -> Parsed<Duration> {
         parse_duration(self.text()?).map_err(|cause| self.error(cause))
     }
@@ -193,6 +208,7 @@ impl Node {
         }
     }
 
+    /// The keys and values of a map, in the order of the file.
     pub fn entries(&self) -> Parsed<&[(Node, Node)]> {
         match &self.content {
             Content::Map(entries) => Ok(entries),
@@ -200,11 +216,13 @@ impl Node {
         }
     }
 
+    /// The value of `key`, if this is a map that has it.
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Content::Map(entries) = &self.content else { return None };
         entries.iter().find(|(name, _)| name.scalar() == Some(key)).map(|(_, value)| value)
     }
 
+    /// The same, to be changed.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
         let Content::Map(entries) = &mut self.content else { return None };
         entries.iter_mut().find(|(name, _)| name.scalar() == Some(key)).map(|(_, value)| value)

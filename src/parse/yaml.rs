@@ -6,7 +6,9 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 use super::node::{Content, Node, Parsed, Place};
 
+/// The longest file.
 pub const MAX_BYTES: usize = 2 << 20;
+/// The deepest nesting.
 pub const MAX_DEPTH: usize = 64;
 /// What aliases may copy in all, in bytes; each value counts as at least `NODE_WEIGHT`.
 pub const MAX_ALIASED: usize = 4 << 20;

@@ -15,6 +15,7 @@ const PIECE: usize = 32;
 const MOST_PIECES: usize = 400_000;
 const SLOT_BITS: u32 = 18;
 
+/// The fingerprints of the secrets, and of the names, that have been seen.
 #[derive(Default)]
 pub struct Known {
     /// The values that have been taken apart already.
@@ -39,15 +40,18 @@ fn is_of_a_token(byte: &&u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/_-".contains(byte)
 }
 
+/// Whether an object's name can hold it.
 pub fn is_of_a_name(byte: u8) -> bool {
     byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte)
 }
 
 impl Known {
+    /// Takes in an object's name, which is no secret.
     pub fn add_name(&mut self, name: &[u8]) {
         self.names.insert(fingerprint(name));
     }
 
+    /// Whether `word` is one of those.
     pub fn is_a_name(&self, word: &[u8]) -> bool {
         self.names.contains(&fingerprint(word))
     }
@@ -66,6 +70,7 @@ impl Known {
         self.pieces.len()
     }
 
+    /// Whether the limit on fingerprints has been reached.
     pub fn is_full(&self) -> bool {
         self.size() >= MOST_PIECES
     }
@@ -75,6 +80,7 @@ impl Known {
         self.values.insert(fingerprint(value))
     }
 
+    /// Takes in a secret.
     pub fn add(&mut self, value: &[u8]) {
         if value.len() < SHORTEST {
             return;

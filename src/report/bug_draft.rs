@@ -6,6 +6,7 @@ use super::STAND_IN_NOTICE;
 use crate::judge::Verdict;
 use crate::timeline::{CaseResult, Results};
 
+/// The draft for one failed case.
 pub fn render(results: &Results, case: &CaseResult) -> String {
     let attempt = case.decisive();
     let steps = attempt.map(|attempt| attempt.steps.as_slice()).unwrap_or_default();

@@ -18,6 +18,7 @@ pub fn say(text: &str) {
     writeln!(std::io::stdout().lock(), "{}", printable(text)).ok();
 }
 
+/// What is shown while a run goes on.
 pub struct Console {
     /// `None` in a log.
     live: Option<MultiProgress>,
@@ -128,6 +129,7 @@ pub fn verdict_lines(case: &str, title: &str, attempt: &Attempt) -> String {
     }
 }
 
+/// A finding on one line.
 pub fn finding_line(finding: &Finding) -> String {
     let label = finding.known.as_ref().map_or(finding.severity.to_string(), |bug| format!("known issue {bug}"));
     format!("{label}: {}: {}: {}", finding.operator, finding.rule, finding.message)
@@ -171,6 +173,7 @@ fn state_of_the_undo(results: &Results) -> String {
     lines.join("\n")
 }
 
+/// What is printed when a run has ended.
 pub fn summary(results: &Results) -> String {
     let mut lines = vec![format!("{}{}", if results.lab_clean { "" } else { "ERROR: " }, lab_state(results))];
     for case in &results.cases {

@@ -13,6 +13,7 @@ use crate::judge::contract::{Finding, Severity};
 use crate::text::{clip, printable};
 use crate::timeline::{Attempt, CaseResult, Lanes, Results, Span};
 
+/// The page's name.
 pub const FILE: &str = "e2e-summary.html";
 /// About how many segments the run's chart may draw, and the cases' charts together.
 const SEGMENTS: usize = 6000;
@@ -60,6 +61,7 @@ fn banners(results: &Results) -> Markup {
     }
 }
 
+/// The page of one run.
 pub fn render(results: &Results, lanes: &Lanes) -> String {
     let mut cases: Vec<_> = results.cases.iter().enumerate().collect();
     cases.sort_by_key(|(_, case)| Reverse(case.verdict));
@@ -182,6 +184,7 @@ fn step_table(attempt: &Attempt) -> Markup {
     }
 }
 
+/// The page of several.
 pub fn render_merged(runs: &[Results]) -> String {
     let matrix = Matrix::of(runs);
     let body = html! {

@@ -9,8 +9,10 @@ use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
 use crate::timeline::{CaseResult, Results};
 
+/// The name that Prow looks for.
 pub const FILE: &str = "junit_operator-e2e.xml";
 
+/// One `testcase` element.
 pub struct TestCase {
     pub name: String,
     pub seconds: f64,
@@ -20,6 +22,7 @@ pub struct TestCase {
 }
 
 impl TestCase {
+    /// That of a case.
     pub fn of(case: &CaseResult, stand_ins: bool) -> Self {
         let mut lines: Vec<_> =
             [case.info.title.clone()].into_iter().chain(stand_ins.then(|| STAND_IN_NOTICE.into())).collect();
@@ -74,6 +77,7 @@ impl TestCase {
     }
 }
 
+/// A `testsuite` element with its counts.
 pub fn suite_element(name: &str, cases: &[TestCase]) -> Element {
     let count = |verdicts: &[Verdict]| cases.iter().filter(|case| verdicts.contains(&case.verdict)).count();
     Element::new("testsuite")
@@ -132,6 +136,7 @@ fn suites(results: &Results, prefix: &str) -> Vec<Element> {
     groups.into_iter().filter(|(group, entries)| *group == "cases" || !entries.is_empty()).map(suite).collect()
 }
 
+/// The file of one run.
 pub fn render(results: &Results) -> String {
     Element::new("testsuites").children(suites(results, "operator-e2e")).document()
 }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::timeline::{CaseResult, Results};
 
+/// Several runs, as a table of case by lab.
 pub struct Matrix<'a> {
     pub columns: Vec<String>,
     /// For each case, its gravest result in each column.
     pub rows: BTreeMap<&'a str, Vec<Option<&'a CaseResult>>>,
 }
 
+/// The heading of a run's column.
 pub fn column_name(run: &Results) -> String {
     format!(
         "{} {}{}",
@@ -19,12 +21,14 @@ pub fn column_name(run: &Results) -> String {
     )
 }
 
+/// What a cell says.
 pub fn cell_text(case: Option<&CaseResult>) -> String {
     let trend = case.and_then(|case| case.baseline?.label()).map(|label| format!(" ({label})")).unwrap_or_default();
     case.map_or("-".into(), |case| format!("{}{trend}", case.verdict))
 }
 
 impl<'a> Matrix<'a> {
+    /// A column for each run.
     pub fn of(runs: &'a [Results]) -> Self {
         let (columns, mut rows) =
             (Vec::from_iter(runs.iter().map(column_name).collect::<BTreeSet<_>>()), BTreeMap::new());
@@ -39,6 +43,7 @@ impl<'a> Matrix<'a> {
         Self { columns, rows }
     }
 
+    /// The table, for a terminal.
     pub fn to_text(&self) -> String {
         let header = ["case".to_owned()].into_iter().chain(self.columns.clone()).collect::<Vec<_>>();
         let rows = self.rows.iter().map(|(id, cells)| {

@@ -10,6 +10,7 @@ use super::xml::Element;
 use crate::judge::Verdict;
 use crate::timeline::{CaseInfo, Polarion, Results};
 
+/// The name of a run's results for Polarion.
 pub const FILE: &str = "polarion.xml";
 /// The property by which `upload` knows the results of stand-ins.
 pub const STAND_INS: &str = "operator-e2e-stand-ins";

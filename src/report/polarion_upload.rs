@@ -10,6 +10,7 @@ use ureq::Agent;
 use super::polarion::STAND_INS;
 use crate::text::{clip, random_token, span};
 
+/// Polarion's importer, and how to log in to it.
 pub struct Importer {
     pub agent: Agent,
     /// It ends in `/polarion`.
@@ -18,6 +19,7 @@ pub struct Importer {
     pub timeout: Duration,
 }
 
+/// What an import job has reported.
 pub struct Imported {
     /// The log's lines on cases that the server found no work item for. The job succeeds all the same.
     pub unmatched: Vec<String>,
@@ -50,6 +52,7 @@ pub fn kind_of(xml: &str) -> Result<&'static str> {
 }
 
 impl Importer {
+    /// Sends a file, and follows its job to the end.
     pub fn upload(&self, kind: &str, xml: &str) -> Result<Imported> {
         let (boundary, file) = (random_token(), format!("{kind}.xml"));
         let body = format!(

@@ -34,6 +34,7 @@ struct Piece<'a> {
     merged: usize,
 }
 
+/// The operators' conditions over the time of a run.
 pub struct Chart<'a> {
     pub lanes: &'a Lanes,
     pub from: f64,

@@ -6,6 +6,7 @@ use quick_xml::escape::escape;
 
 use crate::text::printable;
 
+/// An element whose text and attributes are escaped.
 pub struct Element {
     name: &'static str,
     attributes: String,
@@ -14,20 +15,24 @@ pub struct Element {
 }
 
 impl Element {
+    /// An empty one.
     pub fn new(name: &'static str) -> Self {
         Self { name, attributes: String::new(), text: String::new(), children: Vec::new() }
     }
 
+    /// Adds an attribute.
     pub fn attribute(mut self, name: &str, value: impl ToString) -> Self {
         write!(self.attributes, " {name}=\"{}\"", escape(printable(&value.to_string())).replace('\n', "&#10;")).ok();
         self
     }
 
+    /// Sets its text.
     pub fn text(mut self, text: &str) -> Self {
         self.text = escape(printable(text)).into_owned();
         self
     }
 
+    /// Adds elements inside it.
     pub fn children(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
         self
@@ -38,6 +43,7 @@ impl Element {
         Some(Self::new(name).children(children)).filter(|container| !container.children.is_empty())
     }
 
+    /// A `properties` element, unless there are none.
     pub fn properties<'a>(pairs: impl IntoIterator<Item = (String, &'a str)>) -> Option<Self> {
         Self::container(
             "properties",
@@ -47,6 +53,7 @@ impl Element {
         )
     }
 
+    /// A whole file with this as its root.
     pub fn document(&self) -> String {
         let mut out = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
         self.render(&mut out, 0);

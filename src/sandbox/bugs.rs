@@ -4,6 +4,7 @@ use clap::ValueEnum;
 
 use crate::model::Version;
 
+/// A defect that a stand-in can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Bug {
     /// baremetal gives the reason ProvisioningCRNotFound without its CR
@@ -64,6 +65,7 @@ impl Bug {
         }
     }
 
+    /// As `--bug` takes it.
     pub fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }

@@ -89,10 +89,12 @@ impl ControlPlane {
         Ok(plane)
     }
 
+    /// The path of an administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder.join("kubeconfig")
     }
 
+    /// The API server's, on loopback.
     pub fn port(&self) -> u16 {
         self.port
     }

@@ -47,6 +47,7 @@ fn definition(entry: &Value) -> Value {
     })
 }
 
+/// Installs the CRDs, and waits until they are served.
 pub async fn types(kit: &Kit) -> Result<()> {
     let mut definitions: Vec<_> =
         yaml::document("types.yaml", TYPES)?.items().iter().map(|entry| definition(&entry.to_json())).collect();
@@ -84,6 +85,7 @@ pub async fn types(kit: &Kit) -> Result<()> {
     Ok(())
 }
 
+/// Creates the namespaces, the site's settings and its hosts.
 pub async fn objects(kit: &Kit) -> Result<()> {
     let namespace = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
     try_join_all(operators::NAMESPACES.map(namespace).iter().map(|namespace| kit.create(namespace))).await?;

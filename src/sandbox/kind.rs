@@ -9,15 +9,20 @@ use super::control_plane::private_folder;
 use super::process::{Tethered, output_of};
 use crate::text::random_token;
 
+/// What a kind cluster is to be like.
 #[derive(Clone, Debug, Default)]
 pub struct KindOptions {
     /// A cluster of this name is reused if it exists, and is then kept.
     pub name: Option<String>,
+    /// The node image, if not kind's stock one.
     pub image: Option<String>,
+    /// A configuration file of kind's.
     pub config: Option<PathBuf>,
+    /// Whether the cluster stays afterwards.
     pub keep: bool,
 }
 
+/// A kind cluster. One that it has created goes with it, unless it is to be kept.
 pub struct KindCluster {
     _deletion: Option<Tethered>,
     _cleanup: Tethered,
@@ -25,6 +30,7 @@ pub struct KindCluster {
 }
 
 impl KindCluster {
+    /// Creates it, or finds the one of that name.
     pub fn start(options: &KindOptions) -> Result<Self> {
         let (folder, cleanup) = private_folder()?;
         let (kubeconfig, name) = (

@@ -16,6 +16,7 @@ use crate::object::revert::is_applied;
 use crate::object::uid;
 use crate::watch::Feed;
 
+/// A stand-in's way to its cluster.
 pub struct Kit {
     pub cluster: Arc<Cluster>,
     pub options: SandboxOptions,
@@ -23,10 +24,12 @@ pub struct Kit {
     pub image: String,
 }
 
+/// The time, as a condition has it.
 pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
+/// The `ownerReferences` of something that `owner` has made.
 pub fn owner_reference(owner: &Value) -> Value {
     json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": uid(owner)}])
 }
@@ -46,6 +49,7 @@ pub fn is_rolled_out(workload: &Value) -> bool {
 }
 
 impl Kit {
+    /// Whether this defect is switched on.
     pub fn has(&self, bug: Bug) -> bool {
         self.options.bug == Some(bug)
     }
@@ -55,22 +59,27 @@ impl Kit {
         Duration::from_secs_f64(seconds * self.options.time_scale)
     }
 
+    /// Waits for a recorded delay.
     pub async fn pause(&self, seconds: f64) {
         tokio::time::sleep(self.scaled(seconds)).await;
     }
 
+    /// What objects mean, as `oc` writes them.
     pub async fn target(&self, objects: &str) -> Result<Target> {
         self.cluster.target(&objects.parse().map_err(anyhow::Error::msg)?).await
     }
 
+    /// A fresh read.
     pub async fn read(&self, objects: &str) -> Result<Vec<Value>> {
         Ok(self.cluster.api.read(&self.target(objects).await?).await?)
     }
 
+    /// The same, of one object.
     pub async fn get(&self, object: &str) -> Result<Option<Value>> {
         Ok(self.read(object).await?.pop())
     }
 
+    /// The identity of an object or manifest.
     pub async fn id_of(&self, object: &Value) -> Result<ObjectId> {
         self.cluster
             .target(&Objects::of_manifest(object).context("not an object")?)
@@ -107,6 +116,7 @@ impl Kit {
         .await
     }
 
+    /// Gives an object a merge patch.
     pub async fn merge(&self, object: &Value, patch: &Value) -> Result<Value> {
         Ok(self.cluster.api.once(Call::merge(self.id_of(object).await?.path(), patch)).await?)
     }
@@ -120,6 +130,7 @@ impl Kit {
         Ok(self.cluster.api.patiently(Call::json_patch(self.id_of(object).await?.patch_path(true), &patch)).await?)
     }
 
+    /// Deletes the object that a manifest describes.
     pub async fn delete(&self, manifest: &Value) -> Result<()> {
         match self.cluster.api.once(Call::delete(self.id_of(manifest).await?.path(), None)).await {
             Err(error) if !error.is_not_found() => Err(error.into()),
@@ -152,6 +163,7 @@ pub struct Triggers {
 }
 
 impl Triggers {
+    /// Watches these objects.
     pub async fn new(kit: &Kit, watched: &[String]) -> Result<Self> {
         let (mut feed, mut targets) = (kit.cluster.recorder.feed(), Vec::new());
         for objects in watched {

@@ -18,6 +18,7 @@ use crate::text::random_token;
 /// As in the recordings.
 const READY_AFTER_SECONDS: f64 = 5.0;
 
+/// Creates the nodes.
 pub async fn register(kit: &Kit) -> Result<()> {
     let nodes = [("master", 0), ("master", 1), ("master", 2), ("worker", 0), ("worker", 1)].map(|(role, index)| {
         let name = format!("{role}-{index}");
@@ -49,6 +50,7 @@ pub async fn adopt(kit: &Kit) -> Result<String> {
     kit.cluster.wait_for(&Objects::all("nodes"), pause_image).await
 }
 
+/// Plays the scheduler and the kubelets.
 pub async fn run_pods(kit: Arc<Kit>) -> Result<()> {
     let mut triggers = Triggers::new(&kit, &["pods -A".into(), "nodes".into()]).await?;
     let mut first_seen = HashMap::new();

@@ -8,15 +8,21 @@ use super::bugs::Bug;
 use super::kind::KindOptions;
 use crate::model::Version;
 
+/// The release that the stand-ins follow unless told otherwise.
 pub const DEFAULT_RELEASE: Version = Version::new(4, 22);
+/// The stand-ins' pace on a local control plane.
 pub const TIME_SCALE: f64 = 0.02;
 /// Real pods take seconds to start.
 pub const KIND_TIME_SCALE: f64 = 0.1;
 
+/// What a sandbox is to be like.
 #[derive(Clone, Debug)]
 pub struct SandboxOptions {
+    /// The release that the stand-ins follow.
     pub release: Version,
+    /// The one defect that they have.
     pub bug: Option<Bug>,
+    /// The platform that the cluster reports.
     pub platform: String,
     /// Whether the samples operator cannot reach its registry.
     pub disconnected: bool,
@@ -24,6 +30,7 @@ pub struct SandboxOptions {
     pub time_scale: f64,
     /// A folder of CRDs to install in place of the built-in ones.
     pub crds: Option<PathBuf>,
+    /// With these, it runs on kind.
     pub kind: Option<KindOptions>,
 }
 

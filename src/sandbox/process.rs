@@ -10,6 +10,7 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+/// A child process that ends with this one.
 pub struct Tethered(Child);
 
 impl Tethered {
@@ -39,6 +40,7 @@ impl Tethered {
         ))
     }
 
+    /// Whether it has ended.
     pub fn has_exited(&mut self) -> bool {
         !matches!(self.0.try_wait(), Ok(None))
     }
@@ -67,6 +69,7 @@ pub fn output_of(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// The end of a program's output, for an error.
 pub fn last_lines(text: &str) -> String {
     let lines: Vec<_> = text.lines().collect();
     lines[lines.len().saturating_sub(12)..].join("\n")

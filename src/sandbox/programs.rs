@@ -14,6 +14,7 @@ use crate::access::files::user_folder;
 use crate::access::http::{Trust, agent, ambient_proxy};
 use crate::text::sha256;
 
+/// The programs of a control plane.
 pub const NAMES: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
 const KUBERNETES: &str = "1.34.3";
 /// conda-forge has no newer etcd. It serves the plain list-then-watch that the recorder uses.
@@ -22,7 +23,9 @@ const RELEASED_ETCD: &str = "3.5.16";
 
 /// Where the two projects publish their releases.
 pub struct Releases {
+    /// The base URL of Kubernetes' programs.
     pub kubernetes: String,
+    /// That of etcd's.
     pub etcd: String,
 }
 

@@ -28,6 +28,7 @@ enum Base {
     Kind { _cluster: KindCluster },
 }
 
+/// A cluster with stand-ins, which stops when this is dropped.
 pub struct Sandbox {
     /// The stand-ins have a thread of their own, so that they do not disturb a run's timing.
     runtime: Option<Runtime>,
@@ -78,6 +79,7 @@ impl Sandbox {
         operators::come_to_rest(&kit).await
     }
 
+    /// The path of an administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
     }

@@ -14,6 +14,7 @@ use crate::redact::presentable;
 /// The version of `timeline.jsonl` and `results.json`.
 pub const FORMAT: u32 = 2;
 
+/// One line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     /// Seconds since the run began.
@@ -22,6 +23,7 @@ pub struct Entry {
     pub event: Event,
 }
 
+/// Something that has happened in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Event {
@@ -138,6 +140,7 @@ pub enum Verb {
     Deleted,
 }
 
+/// What a run was asked to do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Header {
@@ -159,6 +162,7 @@ pub struct Header {
     pub replay_of: Option<String>,
 }
 
+/// Where results belong in Polarion.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Polarion {
@@ -168,6 +172,7 @@ pub struct Polarion {
     pub properties: BTreeMap<String, String>,
 }
 
+/// A case, as reports show it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CaseInfo {

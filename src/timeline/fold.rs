@@ -12,6 +12,7 @@ use crate::model::{Facts, OPERATORS};
 
 const CUT_SHORT: &str = "the run ended before this case was judged";
 
+/// The results so far.
 #[derive(Default)]
 pub struct Fold {
     header: Header,
@@ -36,6 +37,7 @@ pub struct Fold {
 }
 
 impl Fold {
+    /// Takes in the next line of the timeline.
     pub fn take(&mut self, entry: &Entry) {
         let at = entry.at;
         let tick = Duration::try_from_secs_f64(at).unwrap_or_default();
@@ -174,18 +176,22 @@ impl Fold {
         Some((Verdict::Known, format!("{bugs}: {message}")))
     }
 
+    /// What the run was asked to do.
     pub fn header(&self) -> &Header {
         &self.header
     }
 
+    /// Each operator condition over time.
     pub fn lanes(&self) -> &Lanes {
         &self.lanes
     }
 
+    /// The attempt at `case` that began last.
     pub fn latest_attempt(&self, case: &str) -> Option<&Attempt> {
         self.cases.get(*self.index.get(case)?)?.1.last()
     }
 
+    /// The title of a selected case.
     pub fn title_of(&self, case: &str) -> &str {
         self.index.get(case).and_then(|index| self.cases.get(*index)).map_or("", |(info, _)| &info.title)
     }

@@ -33,6 +33,7 @@ impl Lanes {
         Self(self.0.iter().map(|(operator, of_one)| (operator.clone(), lanes(of_one))).collect())
     }
 
+    /// Takes in an operator's status, or `None` when it is deleted.
     pub fn observe(&mut self, at: f64, operator: &str, status: Option<&Status>) {
         const LONGEST_DETAIL: usize = 300;
         let lanes = self.0.entry(operator.to_owned()).or_default();

@@ -8,6 +8,7 @@ use crate::judge::contract::{Finding, UpgradeSummary};
 use crate::judge::{Check, Verdict};
 use crate::redact::presentable;
 
+/// All that the reports show of a run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Results {
@@ -42,6 +43,7 @@ pub struct Results {
     pub polarion: Option<Polarion>,
 }
 
+/// A case and its attempts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CaseResult {
     #[serde(flatten)]
@@ -59,6 +61,7 @@ pub struct CaseResult {
     pub slower_steps: Vec<String>,
 }
 
+/// One run of a case.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
     pub verdict: Verdict,
@@ -69,6 +72,7 @@ pub struct Attempt {
     pub notes: Vec<String>,
 }
 
+/// One step of an attempt, and its checks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepResult {
     pub title: String,
@@ -78,6 +82,7 @@ pub struct StepResult {
     pub checks: Vec<Check>,
 }
 
+/// A time in which a watch was blind.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Span {
     pub from: f64,
@@ -137,6 +142,7 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// The number that the process ends with.
     pub fn code(self) -> u8 {
         match self {
             Self::Success => 0,
@@ -198,6 +204,7 @@ impl Results {
         }
     }
 
+    /// How many cases have this verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
         self.cases.iter().filter(|case| case.verdict == verdict).count()
     }
@@ -216,6 +223,7 @@ impl Results {
         self.lab_clean && self.finished && self.left_changed.is_empty()
     }
 
+    /// The gravest exit code that applies.
     pub fn exit(&self) -> Exit {
         if !self.lab_clean {
             Exit::NotRestored

@@ -25,6 +25,7 @@ struct Watches {
     started: usize,
 }
 
+/// The watches of a cluster.
 #[derive(Clone)]
 pub struct Recorder {
     api: Api,
@@ -34,6 +35,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// There is none yet.
     pub fn new(api: Api, log: Log) -> Self {
         Self { api, log, link: watch::Sender::default(), watches: Arc::default() }
     }
@@ -53,6 +55,7 @@ impl Recorder {
         }
     }
 
+    /// A reader that has no watch yet.
     pub fn feed(&self) -> Feed {
         let (subscriber, incoming) = mpsc::unbounded_channel();
         Feed { recorder: self.clone(), subscriber, incoming, sources: HashMap::new(), worlds: HashMap::new() }
@@ -99,10 +102,12 @@ impl Feed {
         Ok(watch)
     }
 
+    /// The watch that covers `target`, if the feed has it.
     pub fn watch(&self, target: &Target) -> Option<Arc<Watch>> {
         self.sources.get(&watch_key(target)).map(|running| running.watch.clone())
     }
 
+    /// The objects of a watch, as far as the feed has been applied.
     pub fn world(&self, source: WatchId) -> Option<&World> {
         self.worlds.get(&source)
     }

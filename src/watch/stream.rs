@@ -13,6 +13,7 @@ use crate::judge::Tick;
 use crate::object::text_at;
 use crate::timeline::{Log, Verb};
 
+/// How a watch request has ended.
 pub enum Ending {
     Clean,
     Dropped,
@@ -30,11 +31,13 @@ pub struct Stream {
     pub lapses: u64,
 }
 
+/// An object's resourceVersion.
 pub fn version_of(object: &Value) -> Option<u64> {
     text_at(object, "/metadata/resourceVersion").parse().ok()
 }
 
 impl Stream {
+    /// Watches `path` from the resourceVersion `from`, for `seconds`.
     pub async fn open(api: &Api, path: &str, from: u64, seconds: u64) -> Result<Self, ApiError> {
         Self::open_call(api, Call::get(path), from, seconds).await
     }

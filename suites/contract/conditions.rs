@@ -2,6 +2,7 @@
 
 use crate::{Cx, Expect, Importance, Meta, State, StatusRule, Step, Stop};
 
+/// What the case declares.
 pub fn meta() -> Meta {
     Meta::new("operators-have-core-conditions", "Every operator has Available, Progressing and Degraded, and none has Failing")
         .description("Degraded replaced Failing before 4.1. An operator that keeps the old name hides its trouble from the version operator.")
@@ -16,6 +17,7 @@ pub fn meta() -> Meta {
         .outline("Read every ClusterOperator", "Each has Available, Progressing and Degraded, and none has Failing")
 }
 
+/// Its steps.
 pub async fn run(cx: &mut Cx) -> Result<(), Stop> {
     let exists = |operator| Expect::operator(operator).is(State::present());
     let step = Step::new("The operators of the report exist").when("{capabilities: MachineAPI}");

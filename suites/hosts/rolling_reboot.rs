@@ -9,10 +9,12 @@ use crate::{Available, Cx, Degraded, Expect, Meta, Need, Ready, Step, Stop};
 
 const HOSTS: &str = "bmh -n openshift-machine-api";
 
+/// The case for the workers.
 pub fn of_workers() -> Meta {
     meta("rolling-reboot", "Operators stay available through a rolling reboot of the workers")
 }
 
+/// The case for the control plane.
 pub fn of_control_plane() -> Meta {
     meta("rolling-reboot-control-plane", "Operators stay available through a rolling reboot of the control plane")
         .opt_in("a control-plane host that does not come back leaves the lab one fault from losing its quorum")
@@ -36,6 +38,7 @@ fn meta(id: &str, title: &str) -> Meta {
         .outline("For each node: drain it, reboot it and uncordon it", "It has a new boot ID and is Ready, and every operator settles as Available")
 }
 
+/// The steps of both.
 pub async fn run(cx: &mut Cx, control_plane: bool) -> Result<(), Stop> {
     let mut nodes: Vec<Node> = cx.list_as("nodes").await?;
     nodes.retain(|node| is_control_plane(node) == control_plane);

@@ -10,6 +10,7 @@ const OPERATOR: &str = "co/ingress";
 const ROUTERS: &str =
     "pods -n openshift-ingress -l ingresscontroller.operator.openshift.io/deployment-ingresscontroller=default";
 
+/// What the case declares.
 pub fn meta() -> Meta {
     let title = "The ingress operator does not report Progressing when a router's node is drained and rebooted";
     Meta::new("ingress-quiet-on-reboot", title)
@@ -38,6 +39,7 @@ fn worker_with_a_router<'a>(nodes: &'a [Node], routers: &[Pod]) -> Option<&'a st
     workers.filter_map(|node| node.metadata.name.as_deref()).find(|name| hosts.contains(name))
 }
 
+/// Its steps.
 pub async fn run(cx: &mut Cx) -> Result<(), Stop> {
     let nodes = cx.list_as("nodes").await?;
     let routers = cx.list_as(ROUTERS).await?;

@@ -6,6 +6,7 @@ use crate::{Available, Cx, Expect, Importance, Meta, Need, Progressing, State, S
 
 const OPERATOR: &str = "co/machine-api";
 
+/// What the case declares.
 pub fn meta() -> Meta {
     Meta::new("upgrade-transition-times", "An upgrade moves machine-api's version and Progressing's lastTransitionTime")
         .description("Support reads lastTransitionTime to tell when an operator last rolled out, and must-gather follows relatedObjects.")
@@ -22,6 +23,7 @@ pub fn meta() -> Meta {
         .outline("Read the operator's status", "The version `operator` is the new one, no lastTransitionTime is null, and relatedObjects is not empty")
 }
 
+/// Its steps.
 pub async fn run(cx: &mut Cx) -> Result<(), Stop> {
     let rolled_out = Expect::object(OPERATOR).is(Progressing.is(false).transitioned(true).and(Available.is(true)));
     cx.step(Step::new("Upgrade the cluster").upgrade().expect(rolled_out)).await?;

@@ -99,7 +99,13 @@ fn every_case_and_command_works(#[values(0, 1)] half: usize) {
                         operator_e2e::internal::LabFile::read(&path).unwrap();
                     }
                 }
-                ("rust", code) => assert_eq!(code, read("docs/example/tests/operands.rs")),
+                ("rust", code) => {
+                    assert!(
+                        ["tests/operands.rs", "src/main.rs"]
+                            .iter()
+                            .any(|file| code == read(&format!("docs/example/{file}")))
+                    );
+                }
                 ("text", output) if output.starts_with("FAIL") => {
                     output.lines().for_each(|line| {
                         assert!(untimed(&printed).contains(&untimed(line)), "no {line:?} in:\n{printed}")

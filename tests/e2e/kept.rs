@@ -232,3 +232,29 @@ fn the_undo_of_a_creation_takes_nothing_of_the_labs_with_it() {
     }
     assert!(cluster.get("pv/static")["spec"]["claimRef"].is_null());
 }
+
+#[test]
+fn what_a_colleague_makes_in_the_cases_namespace_or_selection_stays() {
+    let cluster = crate::undo::stock(TestCluster::with_controllers(&[]));
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
+    let namespace = |name: &str| format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}");
+    let account = |namespace: &str| {
+        format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: mine, namespace: {namespace}}}}}")
+    };
+    desk.case("makes", &format!("preserve: [sa]\nsteps: [{{apply: {}}}, {WAIT}]", namespace("live")));
+    let run = run_and_meddle(&cluster, &desk, &cluster.flag(), || {
+        cluster.create(&account("live"));
+        cluster.create(&account("default"));
+    });
+    run.says("someone has made serviceaccounts/mine -n live")
+        .says("serviceaccounts/mine -n default: new, and made by hand");
+
+    desk.case("makes", &format!("steps: [{{apply: {}}}, {WAIT}]", namespace("dead")));
+    run_and_kill(&cluster, &desk);
+    cluster
+        .create_as("alice", "{apiVersion: v1, kind: ConfigMap, metadata: {name: hers, namespace: dead}, data: {a: b}}");
+    desk.run(&format!("restore {}", cluster.flag())).says("someone has made configmaps/hers -n dead");
+    for object in ["sa/mine -n live", "sa/mine", "cm/hers -n dead"] {
+        cluster.get(object);
+    }
+}

@@ -227,3 +227,26 @@ fn audit_agrees_with_the_expected_counts() {
         );
     }
 }
+
+#[test]
+#[ignore = "run by `just test-reference`"]
+fn real_timelines_of_format_1_open_with_the_verdicts_that_they_had() {
+    for run in
+        std::fs::read_dir(reference("runs")).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir())
+    {
+        let report = Desk::new();
+        let report = report
+            .run(&format!("report {} --artifacts out", run.display()))
+            .exits(0)
+            .with_artifacts(report.path("out"));
+        let text = std::fs::read_to_string(run.join("timeline.jsonl")).unwrap();
+        let events = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let judged = events.filter(|event| event["event"] == "judged");
+        let last: std::collections::BTreeMap<_, _> =
+            judged.map(|event| (event["case"].as_str().unwrap().to_owned(), event)).collect();
+        assert_eq!(last.len(), report.results()["cases"].as_array().unwrap().len());
+        for (id, event) in last {
+            assert_eq!(report.case(&id)["verdict"], event["verdict"], "{id} in {}", run.display());
+        }
+    }
+}

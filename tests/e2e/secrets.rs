@@ -146,6 +146,14 @@ fn the_secrets_of_a_namespace_are_read_however_a_case_reaches_it() {
     );
     assert_no_leak(&desk.run(&format!("run cases --ssh {}", sshd.destination())).exits(0).all_output());
 
+    let in_the_undo = r#"{command: 'true', undo: ': oc set env --resolve; echo one-plan""ted; false'}"#;
+    desk.case("prints", &format!("recover-within: 1s\nsteps: [{{run: {in_the_undo}, {ALIVE}}}]"));
+    assert_no_leak(&desk.run(&format!("run cases --ssh {}", sshd.destination())).exits(4).all_output());
+    assert_no_leak(&desk.run(&format!("restore --ssh {}", sshd.destination())).exits(4).says("[redacted]").text);
+    for entry in cluster.journal() {
+        cluster.delete(&format!("secret/{} -n operator-e2e", entry["metadata"]["name"].as_str().unwrap()));
+    }
+
     cluster.create(
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: kube-public}, data: {a: one-planted}}",
     );

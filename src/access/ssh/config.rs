@@ -10,11 +10,17 @@ use crate::access::files::{home, resolve};
 /// A host as the user named it.
 #[derive(Clone, Debug, Default)]
 pub struct Destination {
+    /// A name, an address or an alias of ssh_config.
     pub host: String,
+    /// The user, if not ssh_config's.
     pub user: Option<String>,
+    /// The port, if not ssh_config's.
     pub port: Option<u16>,
+    /// A private key to try.
     pub identity: Option<PathBuf>,
+    /// A known_hosts file in place of the usual ones.
     pub known_hosts: Option<PathBuf>,
+    /// The hosts to go through, nearest first.
     pub jump: Vec<Destination>,
 }
 
@@ -65,6 +71,7 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Fills in what ssh_config says about `destination`.
     pub async fn resolve(destination: &Destination) -> Result<Self> {
         let dump = openssh_settings(destination).await?;
         let all = |key: &'static str| {

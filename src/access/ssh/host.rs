@@ -22,6 +22,7 @@ const MOST_COMMANDS: usize = 8;
 /// A destination that drops packets is left alone for this long, or it would starve the commands that could mend it.
 const REST_AFTER_A_HANG: Duration = Duration::from_secs(20);
 
+/// One SSH host, with a connection that is opened again when it drops.
 pub struct SshHost {
     settings: Settings,
     via: Option<Arc<SshHost>>,
@@ -78,6 +79,7 @@ impl SshHost {
         Ok(Self::new(settings, Some(via.clone())))
     }
 
+    /// What messages call it.
     pub fn name(&self) -> String {
         let Settings { user, host, port, .. } = &self.settings;
         match (*port, host.contains(':')) {
@@ -87,6 +89,7 @@ impl SshHost {
         }
     }
 
+    /// The way to it, in words.
     pub fn route(&self) -> String {
         match (&self.via, &self.settings.proxy_command) {
             (Some(via), _) => format!("{} -> ssh {}", via.route(), self.name()),

@@ -33,6 +33,7 @@ fn names_host(patterns: &str, name: &str) -> bool {
 }
 
 impl KnownKeys {
+    /// Reads the files that the settings name.
     pub fn load(settings: &Settings) -> Result<Self> {
         let (name, mut entries) = (settings.key_name.to_lowercase(), Vec::new());
         for file in settings.known_hosts.iter().filter(|file| file.exists()) {
@@ -75,6 +76,7 @@ impl KnownKeys {
         algorithms.join(",")
     }
 
+    /// Refuses a host key that these files do not vouch for.
     pub fn verify(&self, settings: &Settings, key: &[u8]) -> Result<()> {
         let name = &settings.key_name;
         let fingerprint = format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest::digest(&digest::SHA256, key)));

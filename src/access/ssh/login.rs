@@ -15,6 +15,7 @@ use crate::access::files::secret_from_env;
 const CIPHERS: &str =
     "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr";
 
+/// Checks the host's key, and authenticates.
 pub fn log_in(socket: Socket, settings: &Settings) -> Result<Session> {
     let known = KnownKeys::load(settings)?;
     let mut session = Session::new()?;

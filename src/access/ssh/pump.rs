@@ -22,6 +22,7 @@ const OPEN_LIMIT: Duration = Duration::from_secs(15);
 const CLOSE_LIMIT: Duration = Duration::from_secs(30);
 const CHUNK: usize = 256 << 10;
 
+/// What a channel is for.
 #[derive(Clone, PartialEq)]
 pub enum Purpose {
     Forward { host: String, port: u16 },
@@ -35,6 +36,7 @@ pub struct Preload {
     pub to_remote: Vec<u8>,
 }
 
+/// Why a channel could not be opened.
 pub enum OpenError {
     Refused(String),
     /// The session had to be given up for it.

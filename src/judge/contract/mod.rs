@@ -12,6 +12,7 @@ pub use monitor::Monitor;
 pub use rules::{RULES, Rule, audit_cluster_version, audit_operator};
 pub use upgrade::UpgradeSummary;
 
+/// How much a finding matters. Only an error fails a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {

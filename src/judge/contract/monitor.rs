@@ -40,6 +40,7 @@ struct Tally {
     cases: BTreeSet<String>,
 }
 
+/// The spells in which each operator has broken each rule.
 #[derive(Clone, Debug, Default)]
 pub struct Monitor {
     facts: Facts,
@@ -61,6 +62,7 @@ fn is_about_health(rule: &str) -> bool {
 }
 
 impl Monitor {
+    /// The release and topology decide what an upgrade excuses.
     pub fn set_facts(&mut self, facts: Facts) {
         self.facts = facts;
     }
@@ -134,6 +136,7 @@ impl Monitor {
         Some(spell.setting)
     }
 
+    /// From now on, trouble with these operators is expected.
     pub fn case_started(&mut self, case: &str, disturbs: &[String]) {
         self.running.insert(case.to_owned(), disturbs.to_vec());
     }
@@ -162,14 +165,17 @@ impl Monitor {
         });
     }
 
+    /// From now on, the rules of an upgrade apply.
     pub fn upgrade_started(&mut self, at: Tick) {
         self.upgrade = Some(Upgrade::new(at, self.facts.release.as_deref(), &self.operators));
     }
 
+    /// They do not after all.
     pub fn upgrade_refused(&mut self) {
         self.upgrade = None;
     }
 
+    /// Judges how each operator fared.
     pub fn upgrade_ended(&mut self, at: Tick, version: &str, completed: bool) {
         let Some(upgrade) = self.upgrade.take() else { return };
         let excuses_all = !completed || self.facts.topology.as_deref() == Some("SingleReplica");
@@ -178,6 +184,7 @@ impl Monitor {
         (self.summary, self.of_upgrade, self.leniency) = (Some(summary), findings, Some(leniency));
     }
 
+    /// How long each operator took, once the upgrade has ended.
     pub fn upgrade_summary(&self) -> Option<&UpgradeSummary> {
         self.summary.as_ref()
     }

@@ -9,6 +9,7 @@ use crate::judge::status::{Condition, Status};
 use crate::model::Version;
 use crate::text::span;
 
+/// One rule of the contract.
 pub struct Rule {
     pub id: &'static str,
     pub severity: Severity,
@@ -19,6 +20,7 @@ pub struct Rule {
     check: Option<fn(&Status) -> Option<Breach>>,
 }
 
+/// How a status breaks a rule.
 pub struct Breach {
     pub message: String,
     pub condition: Option<Condition>,
@@ -33,6 +35,7 @@ impl Breach {
         Self { message: condition.to_string(), condition: Some(condition.clone()) }
     }
 
+    /// The reason of the offending condition, or nothing.
     pub fn reason(&self) -> &str {
         self.condition.as_ref().map_or("", |condition| &condition.reason)
     }
@@ -54,6 +57,7 @@ const fn other_rule(id: &'static str, severity: Severity, since: Version, doc: &
     Rule { id, severity, since, doc, check: None }
 }
 
+/// The whole contract.
 pub static RULES: [Rule; 16] = [
     status_rule(
         "conditions-present",
@@ -174,10 +178,12 @@ fn malformed(status: &Status) -> Option<Breach> {
 }
 
 impl Rule {
+    /// The rule with this id.
     pub fn named(id: &str) -> Option<&'static Self> {
         RULES.iter().find(|rule| rule.id == id)
     }
 
+    /// Its severity on a release.
     pub fn severity_on(&self, release: Option<Version>) -> Severity {
         if release.is_some_and(|release| release < self.since) {
             self.severity.min(Severity::Warning)
@@ -202,6 +208,7 @@ pub fn audit_operator(name: &str, status: &Status, taken: Option<Timestamp>) -> 
     RULES.iter().filter_map(finding).collect()
 }
 
+/// The finding on ClusterVersion, if there is one.
 pub fn audit_cluster_version(status: &Status, taken: Option<Timestamp>) -> Option<Finding> {
     let wanted = [("Available", "True"), ("Failing", "False"), ("ReleaseAccepted", "True"), ("Progressing", "False")];
     let condition = wanted.iter().find_map(|(name, good)| status.other_than(name, good))?;

@@ -27,6 +27,7 @@ const EXCUSED: [&str; 10] = [
 ];
 const LONGEST_EXCUSED: Duration = Duration::from_secs(600);
 
+/// How an upgrade went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UpgradeSummary {
     pub version: String,
@@ -35,6 +36,7 @@ pub struct UpgradeSummary {
     pub operators: Vec<OperatorUpgrade>,
 }
 
+/// How it went for one operator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OperatorUpgrade {
     pub operator: String,
@@ -54,6 +56,7 @@ struct Progress {
     in_payload: bool,
 }
 
+/// An upgrade under way.
 #[derive(Clone, Debug)]
 pub struct Upgrade {
     start: Tick,
@@ -69,6 +72,7 @@ pub struct Leniency {
 }
 
 impl Leniency {
+    /// The severity of a finding in this upgrade.
     pub fn severity(self, rule: &str, operator: &str, longest_spell: Option<Duration>) -> Severity {
         let is_excused = EXCUSED.contains(&operator) && longest_spell.is_some_and(|spell| spell < LONGEST_EXCUSED);
         let severity = Rule::named(rule).map_or(Severity::Error, |rule| rule.severity_on(self.release));
@@ -77,6 +81,7 @@ impl Leniency {
 }
 
 impl Upgrade {
+    /// `operators` are as they were at its start.
     pub fn new(start: Tick, release: Option<&str>, operators: &BTreeMap<String, Status>) -> Self {
         let progress = |status: &Status| Progress {
             version: status.version.clone(),
@@ -86,6 +91,7 @@ impl Upgrade {
         Self { start, operators: operators.iter().map(|(name, status)| (name.clone(), progress(status))).collect() }
     }
 
+    /// Takes in an operator's status.
     pub fn observe(&mut self, at: Tick, operator: &str, status: &Status) {
         let Some(progress) = self.operators.get_mut(operator) else { return };
         let is_progressing = status.get("Progressing").is_some_and(|condition| condition.status == "True");
@@ -96,6 +102,7 @@ impl Upgrade {
         progress.progressing_since = is_progressing.then(|| progress.progressing_since.unwrap_or(at));
     }
 
+    /// The summary, and the findings on operators that were slow or did not settle.
     pub fn finish(
         self,
         at: Tick,

@@ -11,6 +11,7 @@ use crate::judge::Condition;
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::now;
 
+/// The stand-in for cluster-autoscaler.
 #[derive(Default)]
 pub struct Autoscaler;
 

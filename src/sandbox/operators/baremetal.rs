@@ -19,6 +19,7 @@ const FINALIZER: &str = "provisioning.metal3.io";
 const BLIP: Duration = Duration::from_millis(14);
 const DELETED: &str = "all Metal3 resources deleted";
 
+/// The stand-in for baremetal.
 #[derive(Default)]
 pub struct Baremetal {
     annotations: Option<Value>,

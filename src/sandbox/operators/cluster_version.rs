@@ -31,6 +31,7 @@ struct VersionOperator<'a> {
     reconciled: Instant,
 }
 
+/// Plays the version operator.
 pub async fn run(kit: Arc<Kit>) -> Result<()> {
     let mut operator = VersionOperator::install(&kit)
         .await

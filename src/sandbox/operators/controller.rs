@@ -13,6 +13,7 @@ use crate::object::{is_terminating, text_at, uid};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, Triggers};
 
+/// An operator's behaviour.
 pub trait StandIn: Default + Send {
     const COMPONENT: &'static Component;
     /// What it watches besides its pod and its ClusterOperator.
@@ -22,6 +23,7 @@ pub trait StandIn: Default + Send {
     fn sync(&mut self, pass: &Pass<'_>) -> impl Future<Output = Result<Option<Duration>>> + Send;
 }
 
+/// One reconcile of a stand-in.
 pub struct Pass<'a> {
     pub kit: &'a Kit,
     pub release: Version,
@@ -40,6 +42,7 @@ impl<'a> Pass<'a> {
     }
 }
 
+/// Runs a stand-in's loop.
 pub async fn run<S: StandIn>(kit: Arc<Kit>) -> Result<()> {
     let Component { name, namespace, deployment, label } = S::COMPONENT;
     let own = [format!("pods -n {namespace} -l {label}={deployment}"), format!("co/{name}")];

@@ -15,6 +15,7 @@ use crate::sandbox::kit::is_rolled_out;
 /// Its sync loop is rate-limited, so its status lags what happens.
 const LAG_SECONDS: f64 = 5.0;
 
+/// The stand-in for openshift-controller-manager.
 #[derive(Default)]
 pub struct ControllerManager;
 

@@ -11,6 +11,7 @@ use crate::judge::Condition;
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::is_rolled_out;
 
+/// The stand-in for machine-api.
 #[derive(Default)]
 pub struct MachineApi;
 

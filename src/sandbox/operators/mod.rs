@@ -21,6 +21,7 @@ use crate::model::Objects;
 
 pub use payload::{NAMESPACES, has_baremetal, image_of, next_release};
 
+/// Starts every stand-in.
 pub fn start(kit: &Arc<Kit>) {
     tokio::spawn(cluster_version::run(kit.clone()));
     tokio::spawn(controller::run::<baremetal::Baremetal>(kit.clone()));

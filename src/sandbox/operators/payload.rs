@@ -7,7 +7,9 @@ use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::Kit;
 use crate::text::sha256;
 
+/// Where three of the operators run.
 pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
+/// All that the operators use.
 pub const NAMESPACES: [&str; 6] = [
     MACHINE_API_NAMESPACE,
     "openshift-controller-manager",
@@ -17,6 +19,7 @@ pub const NAMESPACES: [&str; 6] = [
     "openshift",
 ];
 
+/// One operator of a release.
 pub struct Component {
     pub name: &'static str,
     pub namespace: &'static str,
@@ -34,12 +37,17 @@ const fn component(
     Component { name, namespace, deployment, label }
 }
 
+/// The operator of Machines.
 pub const MACHINE_API: Component = component("machine-api", MACHINE_API_NAMESPACE, "machine-api-operator", "k8s-app");
+/// The operator of metal3.
 pub const BAREMETAL: Component = component("baremetal", MACHINE_API_NAMESPACE, "cluster-baremetal-operator", "k8s-app");
+/// The operator of the cluster autoscaler.
 pub const AUTOSCALER: Component =
     component("cluster-autoscaler", MACHINE_API_NAMESPACE, "cluster-autoscaler-operator", "k8s-app");
+/// The operator of OpenShift's own controllers.
 pub const CONTROLLER_MANAGER: Component =
     component("openshift-controller-manager", NAMESPACES[3], "openshift-controller-manager-operator", "app");
+/// The operator of the sample image streams and templates.
 pub const SAMPLES: Component = component("openshift-samples", NAMESPACES[4], "cluster-samples-operator", "name");
 
 /// The earliest recording of the baremetal operator is of 4.8.
@@ -54,10 +62,12 @@ pub fn components(release: Version) -> impl Iterator<Item = &'static Component> 
         .filter(move |component| component.name != "baremetal" || has_baremetal(release))
 }
 
+/// The release that an upgrade goes to.
 pub fn next_release(Version([major, minor, patch]): Version) -> Version {
     Version([major, minor, patch.saturating_add(1)])
 }
 
+/// The image of a release, by digest.
 pub fn image_of(release: Version) -> String {
     format!("example.invalid/ocp/release@sha256:{}", sha256(release.to_string().as_bytes()))
 }
@@ -74,10 +84,12 @@ impl Component {
         )
     }
 
+    /// Its ClusterOperator, as the version operator creates it.
     pub fn empty_operator(&self) -> Value {
         json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": self.name}, "spec": {}})
     }
 
+    /// What it lists in its status.
     pub fn related_objects(&self, kit: &Kit, release: Version) -> Value {
         let entry =
             |group: &str, resource: &str, name: &str| json!({"group": group, "resource": resource, "name": name});

@@ -41,11 +41,13 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
+    /// A status to be edited, starting from `object`.
     pub fn new(kit: &'a Kit, component: &'static Component, release: Version, object: Value) -> Self {
         let version = crate::judge::Status::of(&object).version;
         Self { kit, component, release, object, version }
     }
 
+    /// Whether the operator has reported nothing yet.
     pub fn is_blank(&self) -> bool {
         items_at(&self.object, "/status/conditions").is_empty()
     }
@@ -55,6 +57,7 @@ impl<'a> Report<'a> {
         self.version.as_ref().is_some_and(|version| *version != self.release.to_string())
     }
 
+    /// Reports the release as the operator's version.
     pub fn adopt_release(&mut self) {
         self.version = Some(self.release.to_string());
     }

@@ -10,7 +10,9 @@ use crate::sandbox::kit::Kit;
 
 const MANAGED: &str = "samples.operator.openshift.io/managed";
 const VERSION: &str = "samples.operator.openshift.io/version";
+/// The selection that holds the sample image streams.
 pub const STREAMS: &str = "imagestreams -n openshift";
+/// The same for templates.
 pub const TEMPLATES: &str = "templates -n openshift";
 
 /// A few of the real operator's hundred.

@@ -18,6 +18,7 @@ const FINALIZER: &str = "samples.operator.openshift.io/finalizer";
 const RESYNC_SECONDS: f64 = 470.0;
 const UNREACHABLE: &str = "TermsBasedRegistryUnreacahable";
 
+/// The stand-in for openshift-samples.
 #[derive(Default)]
 pub struct Samples {
     /// The UID and managementState of the Config that it last acted on.
