@@ -138,7 +138,8 @@ impl Bmc {
                     .content_type("application/json")
                     .send(body.to_string()),
             }?;
-            let (status, text) = (response.status(), response.body_mut().read_to_string()?);
+            let status = response.status();
+            let text = response.body_mut().read_to_string()?;
             ensure!(status != 401, "it refused the credentials; check the host's Secret, or `bmc` in the lab file");
             // 409 answers a request for the present state.
             ensure!(status.is_success() || (status == 409 && body.is_some()), "it answered {status}: {text:?}");

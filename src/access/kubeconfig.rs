@@ -61,7 +61,9 @@ pub fn load(file: &str, text: &str, context: Option<&str>, origin: Origin<'_>) -
         }
     }
     ["token", "password"].iter().filter_map(|key| credentials[key].as_str()).for_each(redact::learn);
-    credentials["client-key-data"].as_str().into_iter().for_each(redact::learn_encoded);
+    if let Some(key) = credentials["client-key-data"].as_str() {
+        redact::learn_encoded(key);
+    }
     config.auth_info =
         serde_json::from_value(credentials).map_err(|_| user.error("a key of this user has the wrong type"))?;
     if let Some(authority) = authority {
@@ -85,9 +87,10 @@ fn refuse_local_effects(cluster: &Node, user: &Node, server: &Node, config: &Con
             "a fetched kubeconfig may not run a program or read a file here, as `{key}` would; embed the credentials with `oc config view --flatten --minify`"
         )));
     }
-    match config.accept_invalid_certs || config.cluster_url.scheme_str() != Some("https") {
-        true => Err(server.error("a fetched kubeconfig must verify TLS; use https, and certificate-authority-data in place of insecure-skip-tls-verify")),
-        false => Ok(()),
+    if config.accept_invalid_certs || config.cluster_url.scheme_str() != Some("https") {
+        Err(server.error("a fetched kubeconfig must verify TLS; use https, and certificate-authority-data in place of insecure-skip-tls-verify"))
+    } else {
+        Ok(())
     }
 }
 

@@ -38,12 +38,14 @@ impl Tunnel {
     /// Starts it on loopback.
     pub async fn listen(ssh: Arc<SshHost>) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
-        let (port, password) = (listener.local_addr()?.port(), random_token());
+        let port = listener.local_addr()?.port();
+        let password = random_token();
         let credentials = format!("{USER}:{password}");
         let authorization_hash = sha256(basic_auth(&credentials).as_bytes());
         let shared =
             Arc::new(Shared { ssh, authorization_hash, allowed: Mutex::default(), last_failure: Mutex::default() });
-        let (stop, served) = (CancellationToken::new(), shared.clone());
+        let stop = CancellationToken::new();
+        let served = shared.clone();
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             loop {
                 match listener.accept().await {
@@ -115,7 +117,8 @@ impl Shared {
 
 /// A CONNECT client sends nothing more until it has an answer, so the buffer cannot swallow any of its data.
 async fn read_head(client: &mut TcpStream) -> Result<Vec<String>> {
-    let (mut lines, mut head) = (BufReader::new(client.take(8192)).lines(), Vec::new());
+    let mut lines = BufReader::new(client.take(8192)).lines();
+    let mut head = Vec::new();
     while let Some(line) = lines.next_line().await?.filter(|line| !line.is_empty()) {
         head.push(line);
     }

@@ -222,7 +222,8 @@ impl Api {
         let _awaited = (!call.method.is_safe()).then(|| Awaited(&self.inner, ended.clone()));
         let api = self.clone();
         let exchange = self.inner.runtime.spawn(async move {
-            let (_ending, timeout) = (ended.drop_guard(), call.timeout);
+            let _ending = ended.drop_guard();
+            let timeout = call.timeout;
             api.in_time(timeout * 4, api.open(call).await?.collect_bytes()).await
         });
         Ok(exchange.await.map_err(|error| ApiError::Unreachable(error.to_string()))??.into())
@@ -241,7 +242,8 @@ impl Api {
         &self,
         mut attempt: impl FnMut() -> F,
     ) -> Result<T, ApiError> {
-        let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let start = Instant::now();
+        let mut pause = Duration::from_millis(50);
         loop {
             match attempt().await {
                 Err(error) if error.is_transient() && start.elapsed() < self.outage_wait => {

@@ -15,7 +15,7 @@ use crate::text::suggestion;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
-struct Entry {
+struct ServedType {
     resource: Resource,
     /// Its plural, singular, kind and short names.
     names: Vec<String>,
@@ -26,7 +26,7 @@ struct Entry {
 #[derive(Default)]
 struct Catalogue {
     /// Each group's preferred version comes first.
-    entries: Vec<Entry>,
+    entries: Vec<ServedType>,
     /// The groups that did not answer. One broken aggregated API must not hide the others.
     unanswered: Vec<String>,
 }
@@ -69,7 +69,8 @@ impl Discovery {
 
     /// The type called `written`, by what was discovered last.
     pub fn known(&self, written: &str) -> Result<Option<Resource>> {
-        let (catalogue, written) = (self.0.lock(), written.to_lowercase());
+        let catalogue = self.0.lock();
+        let written = written.to_lowercase();
         let (name, qualifier) = written.split_once('.').unwrap_or((&written, ""));
         let is_exact = |resource: &Resource| {
             qualifier == resource.group
@@ -77,14 +78,14 @@ impl Discovery {
                     .strip_prefix(&resource.version)
                     .is_some_and(|rest| rest.trim_start_matches('.') == resource.group)
         };
-        let fits = |entry: &&Entry| {
+        let fits = |entry: &&ServedType| {
             entry.names.iter().any(|known| known == name)
                 && (is_exact(&entry.resource) || entry.resource.group.starts_with(qualifier))
         };
         let mut found: Vec<_> = catalogue.entries.iter().filter(fits).collect();
         found.dedup_by(|later, first| later.resource.group == first.resource.group);
         // Unqualified, "exact" is the core group: `nodes` never means `nodes.config.openshift.io`.
-        let preferences: [&dyn Fn(&Entry) -> bool; 3] =
+        let preferences: [&dyn Fn(&ServedType) -> bool; 3] =
             [&|entry| is_exact(&entry.resource), &|entry| entry.can_watch, &|entry| {
                 entry.resource.group != "extensions"
             }];
@@ -163,7 +164,9 @@ impl Catalogue {
             if version["freshness"] == "Stale" {
                 self.unanswered.push(api_version.clone());
             }
-            items_at(version, "/resources").iter().for_each(|entry| self.add(&api_version, entry));
+            for entry in items_at(version, "/resources").iter() {
+                self.add(&api_version, entry);
+            }
         }
     }
 
@@ -171,12 +174,13 @@ impl Catalogue {
     fn add(&mut self, api_version: &str, entry: &Value) {
         let either =
             |new, old| Some(text_at(entry, new)).filter(|text| !text.is_empty()).unwrap_or(text_at(entry, old));
-        let (plural, kind) = (either("/resource", "/name"), either("/responseKind/kind", "/kind"));
+        let plural = either("/resource", "/name");
+        let kind = either("/responseKind/kind", "/kind");
         if plural.contains('/') {
             return;
         }
         let short_names = items_at(entry, "/shortNames").iter().filter_map(Value::as_str);
-        self.entries.push(Entry {
+        self.entries.push(ServedType {
             resource: Resource::new(
                 api_version,
                 kind,

@@ -136,11 +136,6 @@ impl Api {
         self.read_as(target, Arc::new(|object| Some(as_cases_see_it(object)))).await
     }
 
-    /// A fresh read of which objects there are, and at which resourceVersion.
-    pub async fn versions(&self, target: &Target) -> Result<Vec<Value>, ApiError> {
-        if target.objects.name.is_some() { self.read(target).await } else { self.outlines(target).await }
-    }
-
     /// The objects of a collection, each with its type and its metadata alone.
     pub async fn outlines(&self, target: &Target) -> Result<Vec<Value>, ApiError> {
         let outline = |mut object: Value| {

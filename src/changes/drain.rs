@@ -66,7 +66,8 @@ impl Changes {
 
     /// Evicts `pods`, but not their replacements: one that tolerates the cordon would come back for ever.
     async fn evict(&self, node: &Value, mut pods: Vec<Value>, limit: Duration) -> Result<()> {
-        let (cluster, start) = (self.cluster(), Instant::now());
+        let cluster = self.cluster();
+        let start = Instant::now();
         while !pods.is_empty() {
             ensure!(
                 start.elapsed() < limit,

@@ -33,19 +33,20 @@ impl Changes {
                     if let Undo::HostUp(HostUp { node, .. }) = &pending.undo { Some(node.as_str()) } else { None }
                 })
                 .collect();
-        let (nodes, etcd) =
-            (cluster.read(&Objects::all("nodes")).await?, cluster.read(&Objects::operator("etcd")).await?);
+        let nodes = cluster.read(&Objects::all("nodes")).await?;
+        let etcd = cluster.read(&Objects::operator("etcd")).await?;
         check_control_plane(node, &nodes, etcd.first(), &down, stays_off)
     }
 
     /// Reboots the nodes one at a time. Returns which did not come back within `limit`, if one did not.
     pub async fn reboot(&mut self, nodes: &Target, via: Via, limit: Duration) -> Result<Option<String>> {
         for listed in self.subjects(nodes).await? {
-            let (cluster, objects) = (self.cluster(), Objects::named("nodes", name(&listed)));
+            let cluster = self.cluster();
+            let objects = Objects::named("nodes", name(&listed));
             let node = cluster.read(&objects).await?.pop().context("the node is gone")?;
             self.check_may_go_down(&node, false).await?;
             // The watch is opened now, because a single-node cluster takes its API down with it.
-            let mut feed = cluster.recorder.feed();
+            let mut feed = cluster.watch_pool.feed();
             feed.include(nodes).await?;
             self.streak = None;
             let earlier = self.pending.len();
@@ -78,7 +79,8 @@ impl Changes {
 
     /// Switches the nodes' hosts off.
     pub async fn power_off(&mut self, nodes: &Target, via: Via, limit: Duration) -> Result<()> {
-        let (cluster, subjects) = (self.cluster(), self.subjects(nodes).await?);
+        let cluster = self.cluster();
+        let subjects = self.subjects(nodes).await?;
         ensure!(
             subjects.iter().filter(|node| is_control_plane(node)).count() <= 1,
             "only one control-plane node may be down at a time"
@@ -120,7 +122,9 @@ impl Changes {
     }
 
     async fn shut_down(&mut self, node: &Value, bmc: Option<Bmc>, verb: &str) -> Result<()> {
-        let (cluster, address, timeout) = (self.cluster(), address_of(node)?, Duration::from_secs(60));
+        let cluster = self.cluster();
+        let address = address_of(node)?;
+        let timeout = Duration::from_secs(60);
         let host = cluster.access.host()?;
         host.run(Some(&address), "sudo -n true", timeout)
             .await?

@@ -55,10 +55,12 @@ fn check_may_start(version: &Value, request: &UpgradeRequest) -> Result<()> {
 impl Changes {
     /// Returns once the release is accepted. An error leaves the request to be withdrawn by the undo.
     pub async fn request_upgrade(&mut self, request: &UpgradeRequest, pace: Pace) -> Result<()> {
-        let (cluster, image) = (self.cluster(), &request.image);
+        let cluster = self.cluster();
+        let image = &request.image;
         let earlier = self.pending.len();
         let before = self.ask_for(request).await?;
-        let (asked, stale) = (Instant::now(), refusal(&before));
+        let asked = Instant::now();
+        let stale = refusal(&before);
         let objects = ObjectId::cluster_version().target().objects;
         let answer = cluster.wait_for(&objects, |versions| {
             let version = versions.first()?;
@@ -123,7 +125,8 @@ impl Changes {
 
 /// Follows an accepted upgrade. Returns why it did not complete within `limit`, if it did not.
 pub async fn follow_upgrade(cluster: &Cluster, image: &str, limit: Duration, pace: Pace) -> Result<Option<String>> {
-    let (objects, mut latest) = (ObjectId::cluster_version().target().objects, None);
+    let objects = ObjectId::cluster_version().target().objects;
+    let mut latest = None;
     let completed = cluster.wait_for(&objects, |versions| {
         let version = latest.insert(versions.first()?.clone());
         let is_done = text_at(version, "/status/history/0/image") == image

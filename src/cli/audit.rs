@@ -20,16 +20,20 @@ use crate::report::console::{finding_line, say};
 use crate::timeline::Exit;
 
 async fn read_live(plan: &Plan) -> Result<Dump> {
-    let (launch, mut dump) = (plan.look(plan.settings()).await?, Dump::default());
+    let launch = plan.look(plan.settings()).await?;
+    let mut dump = Dump::default();
     for plural in [OPERATORS, "clusterversions.config.openshift.io"] {
-        launch.session.cluster.read(&Objects::all(plural)).await?.into_iter().for_each(|object| dump.add(object, ""));
+        for object in launch.session.cluster.read(&Objects::all(plural)).await? {
+            dump.add(object, "");
+        }
     }
     Ok(dump)
 }
 
 /// Checks the contract on saved output or a live cluster.
 pub async fn audit(command: &AuditCommand) -> Result<Exit> {
-    let (issues, mut dump) = (read_known_issues(command.known_issues.as_deref())?, Dump::default());
+    let issues = read_known_issues(command.known_issues.as_deref())?;
+    let mut dump = Dump::default();
     if command.paths.is_empty() {
         ensure!(
             command.target.is_given(),
@@ -57,10 +61,8 @@ pub async fn audit(command: &AuditCommand) -> Result<Exit> {
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let version = dump.cluster_versions.values().next();
-    let (release, today) = (
-        version.map(|version| presentable(text_at(version, "/status/desired/version"))),
-        Timestamp::now().to_zoned(TimeZone::UTC).date(),
-    );
+    let release = version.map(|version| presentable(text_at(version, "/status/desired/version")));
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
     let used = excuse_findings(
         &mut findings,
         issues.iter().enumerate().filter(|(_, issue)| issue.is_in_force(today, release.as_deref())),

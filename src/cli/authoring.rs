@@ -58,7 +58,8 @@ pub fn plan(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run: &RunAr
 }
 
 fn plan_of(case: &Case, pace: Pace) -> String {
-    let (meta, mut info) = (&case.meta, CaseInfo::from(&case.meta));
+    let meta = &case.meta;
+    let mut info = CaseInfo::from(&case.meta);
     info.make_presentable();
     let mut lines = vec![format!("{}: {} (at most {})", info.id, info.title, span(longest_run(meta, pace)))];
     let grants = Grant::NEEDS

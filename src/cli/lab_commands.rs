@@ -15,15 +15,19 @@ use crate::timeline::{CaseInfo, Event, Exit};
 
 /// Runs the selected cases, and writes the reports.
 pub async fn run(suite: &Suite, command: RunCommand) -> Result<Exit> {
-    let (cases, plan) = (command.select.select(suite, false)?, command.target.plan()?);
+    let cases = command.select.select(suite, false)?;
+    let plan = command.target.plan()?;
     let (mut settings, header) = command.run.resolve(&plan)?;
     let baseline = command.baseline.as_deref().map(artifacts::read_results).transpose()?;
-    let (folder, mut signals, interrupt) =
-        (artifacts::create(command.run.artifacts)?, Signals::catch()?, CancellationToken::new());
+    let folder = artifacts::create(command.run.artifacts)?;
+    let mut signals = Signals::catch()?;
+    let interrupt = CancellationToken::new();
     settings.artifacts.clone_from(&folder);
     settings.named = cases.iter().flat_map(|case| case.meta.named()).collect();
     let recording = Recording::start(header, Some(&folder), Some(Console::default()), baseline)?;
-    cases.iter().for_each(|case| recording.log.emit(Event::Selected(Box::new(CaseInfo::from(&case.meta)))));
+    for case in cases.iter() {
+        recording.log.emit(Event::Selected(Box::new(CaseInfo::from(&case.meta))));
+    }
     // A run that is killed outright must not leave an earlier run's reports, or none.
     recording.report().await.1?;
     say(&format!("running {} cases on {}", cases.len(), presentable(&plan.lab.name)));
@@ -52,7 +56,8 @@ pub async fn run(suite: &Suite, command: RunCommand) -> Result<Exit> {
 
 /// Prints what would keep the cases from running.
 pub async fn doctor(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run: &RunArgs) -> Result<Exit> {
-    let (cases, plan) = (select.select(suite, false)?, target.plan()?);
+    let cases = select.select(suite, false)?;
+    let plan = target.plan()?;
     let launch = match plan.look(run.resolve(&plan)?.0).await {
         Ok(launch) => launch,
         Err(error) => {

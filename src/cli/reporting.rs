@@ -36,9 +36,10 @@ pub fn report(folders: &[PathBuf], baselines: &[PathBuf], output: Option<PathBuf
         results
     };
     if let [folder] = folders {
-        let fold = artifacts::read_timeline(folder)?;
-        let (results, output) = (compared(fold.results()), artifacts::create(output.or(Some(folder.clone())))?);
-        artifacts::write_reports(&output, &results, fold.lanes())?;
+        let so_far = artifacts::read_timeline(folder)?;
+        let results = compared(so_far.results());
+        let output = artifacts::create(output.or(Some(folder.clone())))?;
+        artifacts::write_reports(&output, &results, so_far.lanes())?;
         say(&format!("{}\nreports: {}", summary(&results), output.display()));
         return Ok(Exit::Success);
     }
@@ -99,7 +100,9 @@ fn upload(path: &Path, url: &str, ca_file: Option<&Path>, timeout: Duration) -> 
         Ok(imported) => imported,
         Err(error) => return Ok(complain(&error, Exit::Blocked)),
     };
-    imported.unmatched.iter().for_each(|line| say(&presentable(&format!("ERROR: not matched: {line}"))));
+    for line in imported.unmatched.iter() {
+        say(&presentable(&format!("ERROR: not matched: {line}")));
+    }
     say(&presentable(&format!(
         "imported, with {} cases not matched{}",
         imported.unmatched.len(),

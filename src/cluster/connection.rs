@@ -15,7 +15,7 @@ use crate::object::kinds::qualified;
 use crate::object::managers::status_writers;
 use crate::object::{owners, text_at};
 use crate::timeline::Log;
-use crate::watch::Recorder;
+use crate::watch::WatchPool;
 
 const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
 /// The annotation on ClusterVersion by which stand-ins own up, however they are reached.
@@ -29,7 +29,7 @@ pub struct Cluster {
     /// Its API server.
     pub api: Api,
     /// Its watches.
-    pub recorder: Recorder,
+    pub watch_pool: WatchPool,
     /// Where what is seen of it goes.
     pub log: Log,
     /// The schemas of its types.
@@ -51,10 +51,10 @@ impl Cluster {
 
     /// The cluster that `api` reaches.
     pub async fn over(access: Access, api: Api, log: Log) -> Result<Arc<Self>> {
-        let recorder = Recorder::new(api.clone(), log.clone());
+        let watch_pool = WatchPool::new(api.clone(), log.clone());
         let facts = Mutex::new(Ok(Facts::default()));
         let cluster =
-            Self { access, api, recorder, log, open_api: OpenApi::default(), discovery: Discovery::default(), facts };
+            Self { access, api, watch_pool, log, open_api: OpenApi::default(), discovery: Discovery::default(), facts };
         // A lab that is down from the start is reported at once; only a run under way waits out an outage.
         cluster.discovery.refresh(&cluster.api.briefly_patient()).await.map_err(|error| {
             let hint = if matches!(error.code(), Some(401 | 403)) {
@@ -90,10 +90,8 @@ impl Cluster {
             Ok(None) => Ok(Value::Null),
             _ => self.api.get(path).await.map(Option::unwrap_or_default),
         };
-        let (version, infrastructure) = (
-            read("clusterversions.config.openshift.io", CLUSTER_VERSION),
-            read("infrastructures.config.openshift.io", INFRASTRUCTURE),
-        );
+        let version = read("clusterversions.config.openshift.io", CLUSTER_VERSION);
+        let infrastructure = read("infrastructures.config.openshift.io", INFRASTRUCTURE);
         let facts = futures::try_join!(version, infrastructure).map(|(version, infrastructure)| {
             let text =
                 |object: &Value, pointer| Some(text_at(object, pointer).to_owned()).filter(|text| !text.is_empty());
@@ -205,8 +203,8 @@ impl Cluster {
 
     /// Why the user may do `verb` to the objects of `target`, in the authorizer's words. `None` if they may not.
     pub async fn permission(&self, verb: &str, target: &Target) -> Result<Option<String>> {
-        let (resource, name) =
-            (&target.resource, target.objects.name.as_ref().filter(|_| !["list", "watch", "create"].contains(&verb)));
+        let resource = &target.resource;
+        let name = target.objects.name.as_ref().filter(|_| !["list", "watch", "create"].contains(&verb));
         let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": target.namespace, "name": name});
         let review = Call::post(
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
@@ -222,7 +220,8 @@ impl Cluster {
         objects: &Objects,
         mut decide: impl FnMut(&[Arc<Value>]) -> Option<T>,
     ) -> Result<T> {
-        let (target, mut feed) = (self.target(objects).await?, self.recorder.feed());
+        let target = self.target(objects).await?;
+        let mut feed = self.watch_pool.feed();
         feed.include(&target).await?;
         loop {
             if let Some(answer) = decide(&feed.present(&target)) {

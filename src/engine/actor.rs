@@ -35,7 +35,7 @@ impl Actor {
         if self.meta.needs.contains(&Need::Upgrade) && self.share.is_none() && self.session.upgrade.has_happened() {
             return Err(Stop::blocked("this process has had its one upgrade"));
         }
-        if self.meta.is_disruptive() { self.session.ensure_unspoiled() } else { Ok(()) }
+        if self.meta.is_disruptive() { self.session.ensure_restored() } else { Ok(()) }
     }
 
     /// Whether the cluster had this type when it was last asked.
@@ -110,7 +110,7 @@ impl Stage for Actor {
     }
 
     fn changes(&mut self) -> Result<&mut Changes> {
-        self.session.ensure_unspoiled().map_err(|stop| anyhow!(stop.message))?;
+        self.session.ensure_restored().map_err(|stop| anyhow!(stop.message))?;
         let changes = self.changes.as_mut().context("refused: the case declares no change")?;
         self.has_acted = true;
         Ok(changes)
@@ -138,7 +138,7 @@ impl Stage for Actor {
             let changes = self.changes()?;
             let upgrade = async {
                 // Another upgrade case may have failed, and not been undone, while this one waited.
-                session.ensure_unspoiled()?;
+                session.ensure_restored()?;
                 changes.request_upgrade(request, pace).await?;
                 Ok(follow_upgrade(&session.cluster, &request.image, pace.deadline(timeout), pace).await?)
             };

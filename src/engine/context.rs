@@ -20,7 +20,7 @@ use crate::timeline::{Event, Log};
 
 /// How far a case has got.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Score {
     pub steps: usize,
     /// How many expectations have been seen to hold.
     pub judged: usize,
@@ -44,7 +44,7 @@ pub struct Cx {
     /// What changes the lab. A replay has none.
     pub(super) actor: Option<Actor>,
     pub(super) variables: Variables,
-    pub(super) tally: Tally,
+    pub(super) score: Score,
     pub(super) stopped: Option<Stop>,
     /// The words that name the step under way.
     pub(super) open_step: Option<String>,
@@ -67,7 +67,7 @@ impl Cx {
             view,
             actor,
             variables,
-            tally: Tally::default(),
+            score: Score::default(),
             stopped: None,
             open_step: None,
             recovered: Vec::new(),
@@ -78,7 +78,7 @@ impl Cx {
     pub async fn get(&mut self, objects: &str) -> Result<Vec<Value>, Stop> {
         let read = async { self.view.read(&objects.parse().map_err(Stop::blocked)?).await }.await;
         let found = self.stick(read)?;
-        self.tally.has_read_in_part |= self.actor.is_none() && found.iter().any(|object| is_withheld(object));
+        self.score.has_read_in_part |= self.actor.is_none() && found.iter().any(|object| is_withheld(object));
         Ok(found.into_iter().map(Arc::unwrap_or_clone).collect())
     }
 
@@ -115,7 +115,7 @@ impl Cx {
     pub fn check(&mut self, expected: &str, problem: Option<String>) -> Result<(), Stop> {
         let check = Check::unless(problem, expected.to_owned(), "it was", Place::of_caller().to_string());
         let context = self.begin_step(expected, None);
-        self.tally.judged += 1;
+        self.score.judged += 1;
         let outcome = self.end_step(&context, vec![check]);
         self.stick(outcome)
     }
@@ -143,9 +143,9 @@ impl Cx {
 
     /// Returns the words that name the step in a failure.
     pub(super) fn begin_step(&mut self, title: &str, command: Option<String>) -> String {
-        self.tally.steps += 1;
+        self.score.steps += 1;
         self.log.emit(Event::StepStarted { case: self.meta.id.clone(), title: title.to_owned(), command });
-        format!("step {}: {title}", self.tally.steps)
+        format!("step {}: {title}", self.score.steps)
     }
 
     pub(super) fn end_step(&self, context: &str, checks: Vec<Check>) -> Result<(), Stop> {

@@ -34,7 +34,8 @@ fn well(detail: impl Into<String>) -> Result<Vec<Finding>> {
 
 /// Checks all that `cases` need, and changes nothing.
 pub async fn examine(session: &Session, cases: &[Case]) -> Vec<Diagnosis> {
-    let (cluster, mut runnable) = (&*session.cluster, Vec::new());
+    let cluster = &*session.cluster;
+    let mut runnable = Vec::new();
     for case in cases.iter().filter(|case| screen(session, &case.meta, case.steps()).is_ok()) {
         if !matches!(unmet(&mut View::of(&session.cluster), &case.meta.requires).await, Ok(Some(_))) {
             runnable.push(case);
@@ -176,7 +177,8 @@ async fn pending_undo(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>
             format!("pending from {}: {}; `restore` does it", entry.owner.case, entry.undo.describe()),
         ),
         Ok(entry) => {
-            let (case, what) = (&entry.owner.case, entry.undo.describe());
+            let case = &entry.owner.case;
+            let what = entry.undo.describe();
             (Exit::Success, format!("left from {case}, and blocking no run: {what}; see `restore --list`"))
         }
         Err(Unusable { name, why, is_foreign }) => {

@@ -60,7 +60,7 @@ pub async fn give_back(
         };
         tokio::select! { () = Box::pin(undo) => {}, () = cut_off => {} }
         if !changes.is_undone(false) {
-            session.spoil(&owner.case, None);
+            session.note_not_restored(&owner.case, None);
             return None;
         }
     }
@@ -69,12 +69,12 @@ pub async fn give_back(
         session.interrupt.run_until_cancelled(Box::pin(recover(view, &owner.disturbs, recovered, left, pace))).await?;
     let trouble = trouble_in(&outcome);
     if let Some(why) = &trouble {
-        session.spoil(&owner.case, Some(why.clone()));
+        session.note_not_restored(&owner.case, Some(why.clone()));
     }
     if let Some(changes) = changes {
         let patience = patience(session, limit / 4, true);
         if session.interrupt.run_until_cancelled(Box::pin(changes.undo_preserved(&patience))).await != Some(true) {
-            session.spoil(&owner.case, None);
+            session.note_not_restored(&owner.case, None);
         }
         if let Some(reminder) = reminder.filter(|_| trouble.is_none()) {
             // If it stays, the next holder of the lock finds the lab well, and removes it.

@@ -69,7 +69,7 @@ fn report_unusable(session: &Session, Unusable { name, why, is_foreign }: Unusab
             .note(None, format!("the journal entry {NAMESPACE}/{name} is from another cluster, and is not applied"));
     }
     let case = "an earlier run".to_owned();
-    session.spoil(&case, None);
+    session.note_not_restored(&case, None);
     let command = format!("oc get secret {name} -n {NAMESPACE} -o yaml");
     log.emit(Event::UndoStored { case, name: name.clone(), what: format!("read the journal entry {name}"), command });
     log.emit(Event::UndoFailed { name, why });
@@ -131,6 +131,8 @@ async fn check_recovery(session: &Session, journal: &Journal, entry: &JournalEnt
         Some(why) if recheck == Recheck::Once => {
             log.note(None, format!("the lab has not recovered from {case}: {why}"))
         }
-        Some(why) => session.spoil(case, Some(format!("{why}; `restore --discard {}` forgets it", entry.name))),
+        Some(why) => {
+            session.note_not_restored(case, Some(format!("{why}; `restore --discard {}` forgets it", entry.name)))
+        }
     }
 }

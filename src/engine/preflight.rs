@@ -46,7 +46,8 @@ pub async fn unmet(view: &mut View, requires: &Requires) -> Result<Option<String
 
 /// Skips a case for whatever can be told without waiting for its turn or for the lock.
 pub fn screen(session: &Session, meta: &CaseMeta, steps: Option<&[TableStep]>) -> Result<(), Stop> {
-    let (cluster, settings) = (&session.cluster, &session.settings);
+    let cluster = &session.cluster;
+    let settings = &session.settings;
     if let Some(reason) = unmet_by_facts(cluster, &meta.requires)? {
         return Err(Stop::skipped(reason));
     }

@@ -113,7 +113,7 @@ async fn replay_one(cx: &mut Cx, case: &Case, excuses: &Excuses, live: Option<Ve
     let mut stop = judge(cx, &never, async |cx: &mut Cx| case.play(cx).await).await;
     let verdict = stop.as_ref().map_or(Verdict::Passed, |stop| stop.verdict);
     let has_changed = live.map(|live| if live == Verdict::Known { Verdict::Failed } else { live }) != Some(verdict);
-    if cx.tally.has_read_in_part && has_changed && verdict != Verdict::Blocked {
+    if cx.score.has_read_in_part && has_changed && verdict != Verdict::Blocked {
         stop = Some(Stop::blocked(
             "the record leaves out values of the objects that the case reads, and its verdict may rest on them",
         ));

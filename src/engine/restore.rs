@@ -88,7 +88,8 @@ pub(super) async fn restore_for_reader(session: &Arc<Session>) -> Result<()> {
 /// Connects. If the API is down and a dead run has left host changes behind, those are undone first.
 pub async fn connect(access: Access, log: &Log, settings: &Settings) -> Result<Arc<Cluster>> {
     let attempt = || Cluster::connect(access.clone(), log.clone(), settings.outage_wait);
-    let (mut outcome, start) = (attempt().await, Instant::now());
+    let mut outcome = attempt().await;
+    let start = Instant::now();
     let is_down = |outcome: &Result<_>| {
         outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(ApiError::is_transient))
     };

@@ -71,7 +71,7 @@ impl<'a> Runner<'a> {
         if let Some(hold) = self.hold {
             hold.let_go().await;
         }
-        self.session.cluster.recorder.note_what_is_down().await;
+        self.session.cluster.watch_pool.note_what_is_down().await;
     }
 }
 

@@ -141,8 +141,8 @@ mod tests {
     #[case::declares_nothing(Meta::new("b", "b").changes("cm/b"), true)]
     #[case::changes_hosts(Meta::new("b", "b").disturbs("etcd").uses("hosts"), true)]
     fn conflicts(#[case] other: Meta, #[case] expected: bool) {
-        let (one, other) =
-            (footprint(Meta::new("a", "a").disturbs("dns").changes("cm/a").watches("cm/shared")), footprint(other));
+        let one = footprint(Meta::new("a", "a").disturbs("dns").changes("cm/a").watches("cm/shared"));
+        let other = footprint(other);
         assert_eq!([one.conflicts_with(&other), other.conflicts_with(&one)], [expected; 2]);
     }
 
@@ -159,8 +159,10 @@ mod tests {
                 .map(|running| running.id.clone())
                 .collect::<std::collections::BTreeSet<_>>()
         };
-        let (first, _second, _third, _fourth) =
-            (queue("a", "dns"), queue("b", "dns"), queue("c", "etcd"), queue("d", "ingress"));
+        let first = queue("a", "dns");
+        let _second = queue("b", "dns");
+        let _third = queue("c", "etcd");
+        let _fourth = queue("d", "ingress");
         assert_eq!(running(), ["a".into(), "c".into()].into());
         drop(first);
         assert_eq!(running(), ["b".into(), "c".into()].into());

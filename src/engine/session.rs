@@ -61,7 +61,7 @@ pub struct Session {
     /// There while the lab is held.
     pub(super) journal: parking_lot::Mutex<Option<Arc<Journal>>>,
     /// The case that the lab has not recovered from.
-    spoiled_by: parking_lot::Mutex<Option<String>>,
+    not_restored_by: parking_lot::Mutex<Option<String>>,
     _monitoring: DropGuard,
     _proving: DropGuard,
 }
@@ -69,7 +69,7 @@ pub struct Session {
 impl Session {
     /// Reads the Secrets, and begins to watch the operators and the link.
     pub async fn start(cluster: Arc<Cluster>, settings: Settings, interrupt: CancellationToken) -> Arc<Self> {
-        let _proving = cluster.recorder.prove_the_link();
+        let _proving = cluster.watch_pool.prove_the_link();
         let secrets = Secrets::new(&cluster);
         secrets.read_at_the_start(&settings.named).await;
         let monitoring = CancellationToken::new();
@@ -87,7 +87,7 @@ impl Session {
             secrets,
             holders: tokio::sync::Mutex::default(),
             journal: parking_lot::Mutex::default(),
-            spoiled_by: parking_lot::Mutex::default(),
+            not_restored_by: parking_lot::Mutex::default(),
             _monitoring: monitoring.drop_guard(),
             _proving,
         })
@@ -123,13 +123,15 @@ impl Session {
     }
 
     /// Notes that the lab is not as it was. With `why`, it is for lack of recovery rather than for pending undo.
-    pub(super) fn spoil(&self, case: &str, why: Option<String>) {
-        self.spoiled_by.lock().get_or_insert_with(|| case.to_owned());
-        why.into_iter().for_each(|why| self.cluster.log.emit(Event::NotRecovered { case: case.to_owned(), why }));
+    pub(super) fn note_not_restored(&self, case: &str, why: Option<String>) {
+        self.not_restored_by.lock().get_or_insert_with(|| case.to_owned());
+        if let Some(why) = why {
+            self.cluster.log.emit(Event::NotRecovered { case: case.to_owned(), why });
+        }
     }
 
-    pub(super) fn ensure_unspoiled(&self) -> Result<(), Stop> {
-        self.spoiled_by.lock().as_ref().map_or(Ok(()), |case| {
+    pub(super) fn ensure_restored(&self) -> Result<(), Stop> {
+        self.not_restored_by.lock().as_ref().map_or(Ok(()), |case| {
             Err(Stop::blocked(format!("the lab has not recovered from {case}, so nothing more is disturbed")))
         })
     }
@@ -140,7 +142,7 @@ async fn record_operators(cluster: &Cluster, unwell: Unwell, stop: CancellationT
     let Some(target) = cluster.known_target(&Objects::all(OPERATORS))? else {
         return Ok(());
     };
-    let mut feed = cluster.recorder.feed();
+    let mut feed = cluster.watch_pool.feed();
     feed.include(&target).await?;
     cluster.api.runtime().spawn(stop.run_until_cancelled_owned(async move {
         loop {

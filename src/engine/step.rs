@@ -79,7 +79,7 @@ impl Cx {
 
     /// Skips a case whose every action was left out.
     pub(super) fn ensure_something_was_done(&self) -> Result<(), Stop> {
-        match self.tally.left_out.as_ref().filter(|_| self.tally.actions == 0) {
+        match self.score.left_out.as_ref().filter(|_| self.score.actions == 0) {
             Some(left_out) => Err(Stop::skipped(format!("no action is for this cluster: {left_out}"))),
             None => Ok(()),
         }
@@ -90,7 +90,7 @@ impl Cx {
         if let Some(reason) = unmet(&mut self.view, &step.when).await? {
             let left_out = format!("left out \"{}\", which {reason}", step.title);
             if step.action.is_some() {
-                self.tally.left_out.get_or_insert_with(|| left_out.clone());
+                self.score.left_out.get_or_insert_with(|| left_out.clone());
             }
             self.note(left_out);
             return Ok(());
@@ -151,14 +151,14 @@ impl Cx {
         }
         let judged = self.view.judge(step.action.is_some()).await?;
         if is_timed {
-            self.tally.unwatched_action = None;
+            self.score.unwatched_action = None;
         } else if let Some(action) = &step.action
             && judged.iter().all(|check| check.verdict <= Verdict::Passed)
         {
             // Nothing has waited for the action's own writes, and the next step must not begin before them.
             self.view.catch_up(&action.outlook().changes()).await?;
         }
-        self.tally.judged += judged.iter().filter(|check| check.verdict == Verdict::Passed).count();
+        self.score.judged += judged.iter().filter(|check| check.verdict == Verdict::Passed).count();
         for (written, check) in applicable.iter().zip(&judged) {
             self.note_borrowed_time(written, check);
         }
@@ -175,14 +175,14 @@ impl Cx {
     ) -> Result<Vec<Check>, Stop> {
         let last_write = self.actor.as_ref().and_then(|actor| actor.changes.as_ref()?.last_write);
         self.view.open_before(&action.command_line(), expectations, last_write).await?;
-        self.tally.actions += 1;
+        self.score.actions += 1;
         let work = async {
             let Some(actor) = &mut self.actor else { return Reply::Done };
             action.perform(actor, &self.variables).await.unwrap_or_else(|error| Reply::Trouble(format!("{error:#}")))
         };
         let reply = self.view.witness(Topic::Act, Box::pin(work)).await?;
-        self.tally.unwatched_action = Some(self.view.now());
-        self.tally.judged += usize::from(action.outlook().expected.is_some());
+        self.score.unwatched_action = Some(self.view.now());
+        self.score.judged += usize::from(action.outlook().expected.is_some());
         action.judge(reply, self.actor.is_none(), &step.place).map_err(Stop::blocked)
     }
 

@@ -89,7 +89,7 @@ pub async fn judge(
     let has_completed = stops.is_empty();
     stops.extend(close_throughout(cx, interrupt, has_completed).await);
     let stop = stops.into_iter().reduce(Stop::and);
-    let stop = stop.or_else(|| (cx.tally.judged == 0).then(|| Stop::skipped(NOTHING_TO_JUDGE)));
+    let stop = stop.or_else(|| (cx.score.judged == 0).then(|| Stop::skipped(NOTHING_TO_JUDGE)));
     match interrupt.run_until_cancelled(attest(cx, stop.as_ref())).await.flatten() {
         Some(doubt) => Some(Stop::blocked(stop.map_or(doubt.clone(), |stop| format!("{doubt}\n{}", stop.message)))),
         None => stop,
@@ -97,7 +97,7 @@ pub async fn judge(
 }
 
 async fn close_throughout(cx: &mut Cx, interrupt: &CancellationToken, has_completed: bool) -> Vec<Stop> {
-    let aftermath = cx.tally.unwatched_action.map(|returned| returned + cx.pace.length(AFTERMATH));
+    let aftermath = cx.score.unwatched_action.map(|returned| returned + cx.pace.length(AFTERMATH));
     let not_before = has_completed.then(|| aftermath.unwrap_or_default());
     let mut checks = Vec::new();
     let close = async |cx: &mut Cx| {
@@ -111,8 +111,8 @@ async fn close_throughout(cx: &mut Cx, interrupt: &CancellationToken, has_comple
     }
     if !checks.is_empty() {
         // With no step taken, the window had no length.
-        if cx.tally.steps > 0 {
-            cx.tally.judged += checks.iter().filter(|check| check.verdict == Verdict::Passed).count();
+        if cx.score.steps > 0 {
+            cx.score.judged += checks.iter().filter(|check| check.verdict == Verdict::Passed).count();
         }
         cx.begin_step("Throughout the case", None);
         stops.extend(cx.end_step("throughout the case", checks).err());

@@ -10,7 +10,7 @@ use crate::access::files::write_whole;
 use crate::judge::Verdict;
 use crate::report::{bug_draft, html, junit, polarion};
 use crate::text::{file_name, random_token};
-use crate::timeline::{Entry, Event, FORMAT, Fold, Lanes, Results};
+use crate::timeline::{Entry, Event, FORMAT, Lanes, Results, ResultsBuilder};
 
 /// The record of a run.
 pub const TIMELINE: &str = "timeline.jsonl";
@@ -71,10 +71,10 @@ fn check_format(path: &Path, format: u32) -> Result<()> {
 }
 
 /// Adds up a run's timeline.
-pub fn read_timeline(folder: &Path) -> Result<Fold> {
-    let mut fold = Fold::default();
-    read_entries(folder, |entry| fold.take(&entry))?;
-    Ok(fold)
+pub fn read_timeline(folder: &Path) -> Result<ResultsBuilder> {
+    let mut so_far = ResultsBuilder::default();
+    read_entries(folder, |entry| so_far.take(&entry))?;
+    Ok(so_far)
 }
 
 /// Gives each entry of a run's timeline to `take`. A last line that a kill has cut short is left out.

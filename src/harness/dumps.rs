@@ -23,8 +23,8 @@ const MAX_ALIASED_VALUES: usize = 100_000;
 static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
     // No line of a dump starts like this: at the margin it has only `key:` and `- `.
     let prompt = r#"[^\s\-{}"](?:[^:\n]|:\S)*?"#;
-    let (command, bare) =
-        (format!(r"(?:{prompt} )?((?:\./)?(?:oc|kubectl) [^\n]*)"), format!(r"(?:{prompt})?[$#%❯] *\r?"));
+    let command = format!(r"(?:{prompt} )?((?:\./)?(?:oc|kubectl) [^\n]*)");
+    let bare = format!(r"(?:{prompt})?[$#%❯] *\r?");
     let fence = r"(?:```\w*|\{code[:\w]*\}|\{noformat\}) *\r?";
     Regex::new(&format!(r"(?m)(?:\A[ \t]*|^)(?:{command}|{bare}|{fence})$")).expect("the pattern is a constant")
 });
@@ -39,7 +39,8 @@ pub struct Dump {
 /// What a file in a folder or archive holds: `Some("")` where only its content can tell.
 fn kind_by_path(path: &Path) -> Option<&'static str> {
     let has = |part: &str| path.parent().is_some_and(|folder| folder.iter().any(|component| component == part));
-    let (stem, folder) = (path.file_stem()?.to_str()?, path.parent().and_then(Path::file_name).unwrap_or_default());
+    let stem = path.file_stem()?.to_str()?;
+    let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let is_data = ["yaml", "yml", "json"].iter().any(|known| extension == *known);
     match () {
@@ -123,7 +124,9 @@ impl Dump {
                 )
             })?
         };
-        documents.into_iter().for_each(|document| self.add(document, kind));
+        for document in documents {
+            self.add(document, kind);
+        }
         Ok(())
     }
 
@@ -139,9 +142,8 @@ impl Dump {
             "ClusterVersion" => &mut self.cluster_versions,
             _ => return,
         };
-        let (key, version) = ((name(&object).to_owned(), uid(&object).to_owned()), |object: &Value| {
-            text_at(object, "/metadata/resourceVersion").parse::<u64>().ok()
-        });
+        let key = (name(&object).to_owned(), uid(&object).to_owned());
+        let version = |object: &Value| text_at(object, "/metadata/resourceVersion").parse::<u64>().ok();
         if known.get(&key).is_none_or(|earlier| version(earlier) <= version(&object)) {
             known.insert(key, object);
         }
@@ -166,7 +168,8 @@ impl Dump {
 }
 
 fn yaml_options() -> serde_saphyr::Options {
-    let (mut options, mut budget) = (serde_saphyr::Options::default(), serde_saphyr::Budget::default());
+    let mut options = serde_saphyr::Options::default();
+    let mut budget = serde_saphyr::Budget::default();
     (budget.max_events, budget.max_nodes, budget.max_documents) = (MAX_BYTES, MAX_BYTES, MAX_BYTES);
     budget.max_depth = crate::parse::yaml::MAX_DEPTH;
     options.budget = Some(budget);

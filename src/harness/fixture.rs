@@ -71,8 +71,8 @@ fn start() -> Result<Arc<Shared>> {
     let serve = async move {
         let interrupt = CancellationToken::new();
         let launch = plan.launch(settings, &recording.log, &interrupt).await;
-        let (mut signals, shared) =
-            (Signals::catch()?, Arc::new(Shared { recording, launch, folder, running: RwLock::new(()) }));
+        let mut signals = Signals::catch()?;
+        let shared = Arc::new(Shared { recording, launch, folder, running: RwLock::new(()) });
         ready.send(shared.clone()).ok();
         let all_undone = async {
             interrupt.cancelled().await;

@@ -21,7 +21,8 @@ pub struct Launch {
 impl Plan {
     /// Starts the stand-ins, if the target has them, and opens the route.
     async fn open(&self) -> Result<(Access, Option<Sandbox>)> {
-        let (mut lab, mut sandbox) = (self.lab.clone(), None);
+        let mut lab = self.lab.clone();
+        let mut sandbox = None;
         if let Some(options) = self.stand_ins.clone() {
             let started = tokio::task::spawn_blocking(move || Sandbox::start(&options))
                 .await?

@@ -100,8 +100,9 @@ impl Plan {
 impl RunArgs {
     /// The settings, less the artifacts folder, which is made only once everything else has been checked.
     pub fn resolve(&self, plan: &Plan) -> Result<(Settings, Header)> {
-        let (known_issues, mut settings, mut header) =
-            (read_known_issues(self.known_issues.as_deref())?, plan.settings(), plan.header());
+        let known_issues = read_known_issues(self.known_issues.as_deref())?;
+        let mut settings = plan.settings();
+        let mut header = plan.header();
         settings.allow.extend(&self.allow);
         settings.upgrade = self
             .upgrade_to

@@ -13,7 +13,7 @@ use super::timeline_file::TimelineFile;
 use crate::redact;
 use crate::report::console::Console;
 use crate::surroundings::evidence;
-use crate::timeline::{Entry, Event, Fold, Header, Log, Results};
+use crate::timeline::{Entry, Event, Header, Log, Results, ResultsBuilder};
 
 /// How soon what is on disk loses a secret that has just become known, in case the run is killed.
 const REDACT_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ struct Folder {
 struct Scribe {
     folder: Option<Folder>,
     /// It gets each event with its secrets, so that hiding them changes no verdict.
-    fold: Fold,
+    so_far: ResultsBuilder,
     console: Option<Console>,
     baseline: Option<Results>,
 }
@@ -61,7 +61,8 @@ impl Recording {
                 knowledge: redact::knowledge(),
             })
         };
-        let scribe = Scribe { folder: folder.map(open).transpose()?, fold: Fold::default(), console, baseline };
+        let scribe =
+            Scribe { folder: folder.map(open).transpose()?, so_far: ResultsBuilder::default(), console, baseline };
         let (sender, messages) = mpsc::channel();
         std::thread::Builder::new().name("record".into()).spawn(move || scribe.serve(&messages))?;
         let entries = sender.clone();
@@ -103,13 +104,13 @@ impl Scribe {
         match message {
             Message::Entry(mut entry) => {
                 entry.event.rewrite_text(redact::tidy);
-                self.fold.take(&entry);
+                self.so_far.take(&entry);
                 if let Some(console) = &mut self.console {
-                    console.show(&entry, &self.fold);
+                    console.show(&entry, &self.so_far);
                 }
                 if let Some(folder) = &mut self.folder {
                     let conclusion = matches!(entry.event, Event::RunEnded)
-                        .then(|| Entry { at: entry.at, event: Event::Concluded { findings: self.fold.findings() } });
+                        .then(|| Entry { at: entry.at, event: Event::Concluded { findings: self.so_far.findings() } });
                     folder.timeline.append(*entry);
                     if let Some(conclusion) = conclusion {
                         folder.timeline.append(conclusion);
@@ -122,13 +123,13 @@ impl Scribe {
 
     fn report(&mut self) -> (Results, Result<()>) {
         let knowledge = redact::knowledge();
-        let mut results = self.fold.results();
+        let mut results = self.so_far.results();
         results.make_presentable();
         if let Some(baseline) = &self.baseline {
             results.compare_with(baseline);
         }
         let Some(folder) = &mut self.folder else { return (results, Ok(())) };
-        let mut written = write_reports(&folder.path, &results, &self.fold.lanes().presentable());
+        let mut written = write_reports(&folder.path, &results, &self.so_far.lanes().presentable());
         if std::mem::replace(&mut folder.knowledge, knowledge) != knowledge {
             written = written
                 .and(folder.timeline.redact_again())

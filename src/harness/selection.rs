@@ -63,9 +63,8 @@ impl SelectArgs {
             bail!("no case has the tag `{tag}`{}", hint(tag));
         }
         cases.retain(|Case { meta, .. }| {
-            let (is_named, has_tag) = (self.id.iter().any(|id| has_id(meta, id)), |tags: &[String]| {
-                tags.iter().any(|tag| meta.tags.contains(tag))
-            });
+            let is_named = self.id.iter().any(|id| has_id(meta, id));
+            let has_tag = |tags: &[String]| tags.iter().any(|tag| meta.tags.contains(tag));
             let is_wanted = meta.opt_in.is_none()
                 || with_opt_in
                 || is_named
@@ -137,7 +136,8 @@ fn load_file(suite: &Suite, path: &Path, is_named: bool) -> Result<Vec<Case>> {
     if !is_named && extension != "yaml" && extension != "yml" {
         return Ok(Vec::new());
     }
-    let (name, text) = (path.display().to_string(), read_text(path)?);
+    let name = path.display().to_string();
+    let text = read_text(path)?;
     let read_manifest = |relative: &str| {
         let manifest = path.parent().context("no folder").map(|folder| folder.join(relative));
         manifest

@@ -70,7 +70,7 @@ pub struct Found {
 }
 
 /// One try at one entry, and what it may use.
-pub struct Attempt<'a> {
+pub struct UndoTry<'a> {
     pub cluster: &'a Cluster,
     /// With one try for each request.
     pub api: Api,
@@ -81,7 +81,7 @@ pub struct Attempt<'a> {
     pub progress: &'a mut Progress,
 }
 
-impl Attempt<'_> {
+impl UndoTry<'_> {
     /// Puts words on the record of the entry's case.
     pub fn note(&self, text: String) {
         self.cluster.log.note(Some(self.case), text);

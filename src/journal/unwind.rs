@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::attempt::{Attempt, Licence, Outcome};
+use super::attempt::{Licence, Outcome, UndoTry};
 use super::entry::{JournalEntry, Kept};
 use super::lock::LockError;
 use super::store::Journal;
@@ -124,7 +124,7 @@ async fn attempt(journal: &Journal, entry: &mut JournalEntry, earlier: &[&Undo],
     if entry.progress.is_done {
         return Ok(Outcome::Done);
     }
-    let mut attempt = Attempt {
+    let mut attempt = UndoTry {
         cluster: &journal.cluster,
         api: journal.cluster.api.impatient(),
         case: &entry.owner.case,

@@ -205,6 +205,13 @@ impl Judge {
         if to > self.start.latest && end.is_none_or(|end| from < end) {
             let length = span(to.saturating_sub(from.max(self.start.latest)));
             self.blind = Some(format!("the watch was blind for {length} of the window: {why}"));
+            let gap = Moment { earliest: from, latest: to, version: None, is_late: true };
+            match &mut self.clock {
+                _ if self.outcome.is_some() => {}
+                Clock::Read => {}
+                Clock::Reach { reach, .. } => reach.blind(gap),
+                Clock::Guard { guard, .. } => guard.blind(gap),
+            }
         }
     }
 
@@ -221,9 +228,11 @@ impl Judge {
     /// When its window ended, or will if all goes well. `None` while it waits for a change.
     pub fn expected_end(&self) -> Option<Moment> {
         match (&self.outcome, &self.clock) {
+            (outcome, Clock::Reach { reach, .. }) => {
+                reach.with_doubt(outcome.as_ref().map(|(at, _)| *at).or(reach.hold_end()))
+            }
             (Some((at, _)), _) => Some(*at),
             (None, Clock::Read) => None,
-            (None, Clock::Reach { reach, .. }) => reach.hold_end(),
             (None, Clock::Guard { guard, .. }) => guard.end(),
         }
     }

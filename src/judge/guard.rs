@@ -18,7 +18,7 @@ pub enum Guarded {
 
 /// Some spells, added up.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct Spells {
     /// How many have begun.
     pub count: usize,
     /// The length of all that have ended.
@@ -27,7 +27,7 @@ pub struct Tally {
     pub longest: Duration,
 }
 
-impl Tally {
+impl Spells {
     fn add(&mut self, length: Duration) {
         self.total += length;
         self.longest = self.longest.max(length);
@@ -42,7 +42,7 @@ impl Tally {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Spell {
+struct OpenSpell {
     began: Moment,
     /// False if it may have begun after the window's end.
     is_certain: bool,
@@ -55,13 +55,13 @@ pub struct Guard {
     /// How long to follow a spell that has failed already, so that a known issue can be held against its length.
     patience: Option<Duration>,
     end: Option<Moment>,
-    open: Option<Spell>,
+    open: Option<OpenSpell>,
     /// The spells at their shortest.
-    least: Tally,
+    least: Spells,
     /// At their longest.
-    most: Tally,
+    most: Spells,
     /// As they are reported: from arrival to arrival, unless their events were late.
-    shown: Tally,
+    shown: Spells,
     /// The time between the arrivals of the last spell's start and end.
     last_seen_for: Duration,
 }
@@ -88,7 +88,7 @@ impl Guard {
             self.close(when);
         } else if self.open.is_none() && !self.end.is_some_and(|end| when.is_surely_after(end)) {
             let is_certain = self.end.is_none_or(|end| when.is_surely_by(end));
-            self.open = Some(Spell { began: when, is_certain });
+            self.open = Some(OpenSpell { began: when, is_certain });
             self.least.count += usize::from(is_certain);
             self.most.count += 1;
             self.shown.count += 1;
@@ -97,7 +97,7 @@ impl Guard {
     }
 
     fn close(&mut self, ended: Moment) {
-        let Some(Spell { began, is_certain }) = self.open.take() else { return };
+        let Some(OpenSpell { began, is_certain }) = self.open.take() else { return };
         let most = ended.latest.saturating_sub(began.earliest);
         if is_certain {
             self.least.add(ended.earliest.saturating_sub(began.latest));
@@ -105,6 +105,14 @@ impl Guard {
         self.most.add(most);
         self.last_seen_for = ended.latest.saturating_sub(began.latest);
         self.shown.add(if began.is_late || ended.is_late { most } else { self.last_seen_for });
+    }
+
+    /// Takes in that changes may have been missed in `gap`. An open spell may have ended there, and another begun.
+    pub fn blind(&mut self, gap: Moment) {
+        if self.open.is_some() {
+            self.close(gap);
+            self.open = Some(OpenSpell { began: gap, is_certain: self.end.is_none_or(|end| gap.is_surely_by(end)) });
+        }
     }
 
     /// Widens the spell that has just ended, if its start and its end arrived together.
@@ -118,7 +126,7 @@ impl Guard {
     /// When silence would decide it. An open spell is followed past the window's end.
     pub fn due(&self) -> Option<Tick> {
         let end = self.end.map(|end| end.latest);
-        let Some(Spell { began, .. }) = self.open else { return end };
+        let Some(OpenSpell { began, .. }) = self.open else { return end };
         let left = self.allowance.total.map(|total| total.saturating_sub(self.least.total));
         let bound = left.into_iter().chain(self.allowance.each).min();
         let broken = began.latest + bound.max(self.patience).unwrap_or_default();
@@ -145,7 +153,7 @@ impl Guard {
     }
 
     /// The spells, for a report.
-    pub fn spells(&self) -> Tally {
+    pub fn spells(&self) -> Spells {
         self.shown
     }
 

@@ -34,7 +34,7 @@ impl Moment {
     /// Whether it certainly was no later than `other`.
     pub fn is_surely_by(self, other: Self) -> bool {
         let is_written_first = self.version.zip(other.version).is_some_and(|(own, others)| own <= others);
-        self == other || self.latest <= other.earliest || (is_written_first && self.earliest <= other.latest)
+        self.latest <= other.earliest || (is_written_first && self.earliest <= other.latest)
     }
 
     /// Whether it certainly was later than `other`.

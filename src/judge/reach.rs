@@ -24,14 +24,14 @@ pub struct Reach {
     origin: Option<Moment>,
     /// When the present hold began.
     since: Option<Moment>,
-    /// Whether an earlier hold may have been long enough.
-    may_have_held: bool,
+    /// The earliest that it may have been decided unseen, as by a hold that may have been long enough.
+    doubt: Option<Moment>,
 }
 
 impl Reach {
     /// The state must be entered `within` a time, and then `hold`.
     pub fn new(within: Duration, hold: Duration) -> Self {
-        Self { within, hold, origin: None, since: None, may_have_held: false }
+        Self { within, hold, origin: None, since: None, doubt: None }
     }
 
     /// Times count from `origin`.
@@ -56,8 +56,13 @@ impl Reach {
                 let end = self.hold_end();
                 self.since = None;
                 let decided = end?;
-                self.may_have_held |= decided.earliest <= when.latest;
-                (decided.latest <= when.earliest).then_some(Reached::Yes { entered: entered.latest, decided })
+                if decided.latest <= when.earliest {
+                    return Some(Reached::Yes { entered: entered.latest, decided });
+                }
+                if decided.earliest <= when.latest {
+                    self.doubt.get_or_insert(Moment { is_late: decided.is_late || when.is_late, ..decided });
+                }
+                None
             }
             _ => None,
         }
@@ -73,6 +78,23 @@ impl Reach {
                 None
             }
         }
+    }
+
+    /// Takes in that changes may have been missed in `gap`.
+    pub fn blind(&mut self, gap: Moment) {
+        self.doubt.get_or_insert(gap);
+    }
+
+    /// `end`, widened back to when it may have been decided unseen. Without one, only such a doubt gives an end.
+    pub fn with_doubt(&self, end: Option<Moment>) -> Option<Moment> {
+        let Some(doubt) = self.doubt else { return end };
+        let end = end.or(self.deadline())?;
+        Some(Moment {
+            earliest: doubt.earliest.min(end.earliest),
+            latest: end.latest,
+            version: None,
+            is_late: doubt.is_late,
+        })
     }
 
     /// Whether the state holds.
@@ -95,6 +117,6 @@ impl Reach {
     }
 
     fn missed(&self, decided: Moment) -> Reached {
-        if self.may_have_held { Reached::Unclear } else { Reached::No { decided } }
+        if self.doubt.is_some() { Reached::Unclear } else { Reached::No { decided } }
     }
 }

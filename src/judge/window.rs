@@ -129,6 +129,7 @@ impl Window {
         for one in self.assigned.iter_mut().filter(|one| one.watches.contains(&watch)) {
             one.judge.blind(from, to, why);
         }
+        self.feed_the_open_ended();
     }
 
     /// When to confirm next. Each confirmation costs requests, so passes wait for the last of them; failures do not.

@@ -110,8 +110,10 @@ impl Segment {
             ['"', '\''].iter().find_map(|quote| Some(text.strip_prefix(*quote)?.strip_suffix(*quote)?.to_owned()))
         };
         if let Some(test) = inside.strip_prefix("?(").and_then(|test| test.strip_suffix(')')) {
-            let (split, negated) = (test.split_once("==").or(test.split_once("!="))?, !test.contains("=="));
-            let (path, value) = (split.0.trim().strip_prefix('@')?, split.1.trim());
+            let split = test.split_once("==").or(test.split_once("!="))?;
+            let negated = !test.contains("==");
+            let path = split.0.trim().strip_prefix('@')?;
+            let value = split.1.trim();
             if path.contains('[') || value.contains("&&") || value.contains("||") {
                 return None;
             }

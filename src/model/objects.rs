@@ -136,7 +136,9 @@ impl FromStr for Objects {
     fn from_str(text: &str) -> Result<Self, String> {
         let form = "write TYPE/NAME, TYPE NAME or TYPE, then -n NAMESPACE and -l SELECTOR";
         let mut words = shlex::split(text).ok_or("a quote is not closed")?.into_iter();
-        let (mut positional, mut scope, mut selector) = (Vec::new(), Scope::Unstated, None);
+        let mut positional = Vec::new();
+        let mut scope = Scope::Unstated;
+        let mut selector = None;
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
                 positional.extend(word.splitn(2, '/').map(str::to_owned));

@@ -95,9 +95,10 @@ impl FromStr for VersionRange {
             rest = tail.trim_start_matches([',', ' ']);
         }
         let range = Self { text: text.trim().to_owned(), bounds };
-        match range.is_satisfiable() {
-            true => Ok(range),
-            false => Err(format!("no release is in `{text}`: all of its bounds must hold, as in \">=4.10, <4.19\"")),
+        if range.is_satisfiable() {
+            Ok(range)
+        } else {
+            Err(format!("no release is in `{text}`: all of its bounds must hold, as in \">=4.10, <4.19\""))
         }
     }
 }

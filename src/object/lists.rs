@@ -122,7 +122,8 @@ mod tests {
         for seed in 0..3000 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut list = || (0..random.usize(0..7)).map(|_| random.u8(0..3).to_string()).collect::<Vec<_>>();
-            let (before, after) = (list(), list());
+            let before = list();
+            let after = list();
             let mut current = after.clone();
             current.insert(random.usize(0..=after.len()), "rival".into());
             let mut reverted = revert_items(&before, &after, &current);

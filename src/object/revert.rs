@@ -76,7 +76,8 @@ impl Edit {
 /// `before` and `after`, cut down to the fields in which they differ.
 fn narrow(before: &Value, after: &Value) -> (Value, Value) {
     let (Value::Object(old), Value::Object(new)) = (before, after) else { return (before.clone(), after.clone()) };
-    let (mut kept_old, mut kept_new) = (Map::new(), Map::new());
+    let mut kept_old = Map::new();
+    let mut kept_new = Map::new();
     for key in
         old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))).filter(|key| before[*key] != after[*key])
     {
@@ -182,7 +183,8 @@ impl<'a> Lists<'a> {
         for (index, (old, new)) in sides[0].iter().zip(sides[1]).enumerate() {
             let is_renamed =
                 key.is_some_and(|key| difference(old, new) == json!({key: new[key]}) && old[key] != new[key]);
-            let (old_id, new_id) = (&before[index], after[index].clone());
+            let old_id = &before[index];
+            let new_id = after[index].clone();
             if is_renamed && !before.contains(&new_id) && !after.contains(old_id) && !current.contains(old_id) {
                 for id in after.iter_mut().chain(&mut current).filter(|id| **id == new_id) {
                     id.clone_from(old_id);

@@ -118,17 +118,19 @@ impl Tree {
     }
 
     fn check_depth(&self, more: usize, place: &Place) -> Parsed<()> {
-        match self.open.len() + more > MAX_DEPTH {
-            true => Err(place.error(format!("the nesting is past the limit of {MAX_DEPTH} levels"))),
-            false => Ok(()),
+        if self.open.len() + more > MAX_DEPTH {
+            Err(place.error(format!("the nesting is past the limit of {MAX_DEPTH} levels")))
+        } else {
+            Ok(())
         }
     }
 
     fn charge(&mut self, weight: usize, place: &Place) -> Parsed<()> {
         self.copied += weight;
-        match self.copied > MAX_ALIASED {
-            true => Err(place.error(format!("aliases expand past the limit of {} MiB", MAX_ALIASED >> 20))),
-            false => Ok(()),
+        if self.copied > MAX_ALIASED {
+            Err(place.error(format!("aliases expand past the limit of {} MiB", MAX_ALIASED >> 20)))
+        } else {
+            Ok(())
         }
     }
 
@@ -157,7 +159,9 @@ impl Tree {
 }
 
 fn pair_up(children: Vec<Node>) -> Parsed<Vec<(Node, Node)>> {
-    let (mut entries, mut merged, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut entries = Vec::new();
+    let mut merged = Vec::new();
+    let mut names = HashSet::new();
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         match key.scalar() {

@@ -64,7 +64,9 @@ pub fn learn_name(name: &str) {
 
 /// Learns the credentials in a text that is not itself a secret.
 pub fn learn_credentials_in(text: &str) {
-    credentials_in(text).iter().for_each(|credential| learn(credential));
+    for credential in credentials_in(text).iter() {
+        learn(credential);
+    }
 }
 
 /// Whether `value`, which stands under `key`, could as well be the name of a Secret.
@@ -140,8 +142,9 @@ fn says_something(line: &str) -> bool {
 /// Whether a word of a file could be a key or a password, and is unlike a name, an address or a number.
 fn looks_random(word: &str) -> bool {
     let count = |fits: fn(&u8) -> bool| word.bytes().filter(fits).count();
-    let (digits, capitals, small) =
-        (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
+    let digits = count(u8::is_ascii_digit);
+    let capitals = count(u8::is_ascii_uppercase);
+    let small = count(u8::is_ascii_lowercase);
     let is_a_serial = digits >= 3 && capitals + small >= 3 && !word.contains('.');
     word.len() >= SHORTEST_LINE && (is_a_serial || (digits > 0 && capitals > 0 && small > 0))
 }

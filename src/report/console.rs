@@ -11,7 +11,7 @@ use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
 use crate::redact::presentable;
 use crate::text::printable;
-use crate::timeline::{Attempt, Entry, Event, Fold, Results};
+use crate::timeline::{Attempt, Entry, Event, Results, ResultsBuilder};
 
 /// Prints a line. A closed pipe or terminal must not stop the undo, so errors are ignored.
 pub fn say(text: &str) {
@@ -39,8 +39,8 @@ impl Default for Console {
 }
 
 impl Console {
-    /// Shows `entry`, which `fold` has taken in already.
-    pub fn show(&mut self, entry: &Entry, fold: &Fold) {
+    /// Shows `entry`, which `so_far` has taken in already.
+    pub fn show(&mut self, entry: &Entry, so_far: &ResultsBuilder) {
         match &entry.event {
             Event::Connected { route, facts } => {
                 let release = facts
@@ -48,34 +48,38 @@ impl Console {
                     .as_ref()
                     .map_or("no OpenShift release".into(), |release| format!("release {release}"));
                 self.print(&format!("route: {route} ({release})"));
-                if fold.header().stand_ins || facts.stand_ins {
+                if so_far.header().stand_ins || facts.stand_ins {
                     self.print(STAND_IN_NOTICE);
                 }
-                if fold.header().time_scale != 1.0 {
-                    self.print(&format!("time scale: {}; durations are shown as scaled", fold.header().time_scale));
+                if so_far.header().time_scale != 1.0 {
+                    self.print(&format!("time scale: {}; durations are shown as scaled", so_far.header().time_scale));
                 }
             }
             Event::Note { case: None, text } => self.print(&format!("note: {text}")),
             Event::Note { case: Some(case), text } => self.progress(case, text),
             Event::StepStarted { case, title, .. } => self.progress(case, title),
             Event::Judged { case, .. } => {
-                let Some(attempt) = fold.latest_attempt(case).filter(|attempt| attempt.verdict != Verdict::Passed)
+                let Some(attempt) = so_far.latest_attempt(case).filter(|attempt| attempt.verdict != Verdict::Passed)
                 else {
                     return;
                 };
                 // An unreachable lab blocks every case for the one reason.
-                match attempt.verdict == Verdict::Blocked && attempt.message == self.last_message {
-                    true => self.print(&format!("BLOCKED: {case}: for the same reason")),
-                    false => self.print(&verdict_lines(case, fold.title_of(case), attempt)),
+                if attempt.verdict == Verdict::Blocked && attempt.message == self.last_message {
+                    self.print(&format!("BLOCKED: {case}: for the same reason"))
+                } else {
+                    self.print(&verdict_lines(case, so_far.title_of(case), attempt))
                 }
                 self.last_message.clone_from(&attempt.message);
             }
             Event::CaseEnded { case, .. } => {
-                self.bars.remove(case).inspect(|bar| bar.finish_and_clear());
+                if let Some(bar) = self.bars.remove(case) {
+                    bar.finish_and_clear();
+                }
                 // A pass stands only once the lab has recovered.
-                fold.latest_attempt(case)
-                    .filter(|attempt| attempt.verdict == Verdict::Passed)
-                    .inspect(|attempt| self.print(&verdict_lines(case, fold.title_of(case), attempt)));
+                if let Some(attempt) = so_far.latest_attempt(case).filter(|attempt| attempt.verdict == Verdict::Passed)
+                {
+                    self.print(&verdict_lines(case, so_far.title_of(case), attempt));
+                }
             }
             Event::Blind { resource, from, why } => {
                 self.print(&format!("note: blind on {resource} for {}: {why}", seconds(entry.at - from)))

@@ -30,8 +30,8 @@ pub fn cell_text(case: Option<&CaseResult>) -> String {
 impl<'a> Matrix<'a> {
     /// A column for each run.
     pub fn of(runs: &'a [Results]) -> Self {
-        let (columns, mut rows) =
-            (Vec::from_iter(runs.iter().map(column_name).collect::<BTreeSet<_>>()), BTreeMap::new());
+        let columns = Vec::from_iter(runs.iter().map(column_name).collect::<BTreeSet<_>>());
+        let mut rows = BTreeMap::new();
         for run in runs {
             let column = columns.partition_point(|name| *name < column_name(run));
             for case in &run.cases {

@@ -38,7 +38,8 @@ pub fn results(results: &Results, polarion: &Polarion) -> String {
         .into_iter()
         .map(|(name, value)| (format!("polarion-{name}"), value))
         .chain(results.stand_ins.then(|| (STAND_INS.to_owned(), STAND_IN_NOTICE)));
-    let (mut entries, mut elements) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut elements = Vec::new();
     for (case, id) in results.cases.iter().filter_map(|case| Some((case, case.info.polarion.as_deref()?))) {
         // A known issue excuses the night, not the product.
         let verdict = if case.verdict == Verdict::Known { Verdict::Failed } else { case.verdict };

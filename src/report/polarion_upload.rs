@@ -28,7 +28,9 @@ pub struct Imported {
 
 /// Which importer takes `xml`. Results from stand-ins are refused.
 pub fn kind_of(xml: &str) -> Result<&'static str> {
-    let (mut reader, mut kind, mut cases) = (quick_xml::Reader::from_str(xml), None, 0);
+    let mut reader = quick_xml::Reader::from_str(xml);
+    let mut kind = None;
+    let mut cases = 0;
     loop {
         let element = match reader.read_event().context("it is not XML")? {
             Event::Start(element) | Event::Empty(element) => element,
@@ -54,7 +56,8 @@ pub fn kind_of(xml: &str) -> Result<&'static str> {
 impl Importer {
     /// Sends a file, and follows its job to the end.
     pub fn upload(&self, kind: &str, xml: &str) -> Result<Imported> {
-        let (boundary, file) = (random_token(), format!("{kind}.xml"));
+        let boundary = random_token();
+        let file = format!("{kind}.xml");
         let body = format!(
             "--{boundary}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"{file}\"\r\nContent-Type: application/xml\r\n\r\n{xml}\r\n--{boundary}--\r\n"
         );
@@ -108,7 +111,8 @@ impl Importer {
 
     /// An error is retried too: the job runs on whether or not one request gets through.
     fn poll<T>(&self, awaited: &str, ask: impl Fn() -> Result<Option<T>>) -> Result<T> {
-        let (start, mut pause) = (Instant::now(), Duration::from_millis(100));
+        let start = Instant::now();
+        let mut pause = Duration::from_millis(100);
         loop {
             match ask() {
                 Ok(Some(answer)) => return Ok(answer),

@@ -99,7 +99,8 @@ impl Chart<'_> {
         let width = if segments.len() > buckets { (self.to - self.from) / buckets as f64 } else { 0.0 };
         let mut pieces: Vec<Piece<'_>> = Vec::new();
         for (index, segment) in segments.iter().enumerate() {
-            let (from, to) = (segment.from.max(self.from), segments.get(index + 1).map_or(self.to, |next| next.from));
+            let from = segment.from.max(self.from);
+            let to = segments.get(index + 1).map_or(self.to, |next| next.from);
             let piece =
                 Piece { from, to, segment, lasted: to - from, tone: tone(condition, &segment.status), merged: 0 };
             match pieces.last_mut().filter(|last| from - last.from < width && piece.lasted < width) {
@@ -134,7 +135,8 @@ impl Chart<'_> {
 
     fn block(&self, class: &str, from: f64, to: f64, label: &str, tip: &str) -> Markup {
         let percent = |time: f64| ((time - self.from) / (self.to - self.from).max(1e-6) * 100.0).clamp(0.0, 100.0);
-        let (left, width) = (percent(from), percent(to) - percent(from));
+        let left = percent(from);
+        let width = percent(to) - percent(from);
         html! {
             i class=(class) tabindex="0" data-tip=(tip) data-late[left > 55.0] style={ "left:" (format!("{left:.2}")) "%;width:" (format!("{width:.2}")) "%" } {
                 @if width > 6.0 { (label) }

@@ -68,7 +68,9 @@ impl Element {
             writeln!(out, "{indent}<{name}{attributes}>{text}</{name}>").ok();
         } else {
             writeln!(out, "{indent}<{name}{attributes}>{text}").ok();
-            children.iter().for_each(|child| child.render(out, depth + 1));
+            for child in children.iter() {
+                child.render(out, depth + 1);
+            }
             writeln!(out, "{indent}</{name}>").ok();
         }
     }

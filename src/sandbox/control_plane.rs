@@ -120,8 +120,8 @@ impl ControlPlane {
             &self.folder,
             "kube-apiserver.log",
         )?);
-        let (agent, started) =
-            (agent(&Trust::CaFile(&self.folder.join("ca.crt")), None, Duration::from_secs(2))?, Instant::now());
+        let agent = agent(&Trust::CaFile(&self.folder.join("ca.crt")), None, Duration::from_secs(2))?;
+        let started = Instant::now();
         let ask = || {
             agent
                 .get(format!("https://127.0.0.1:{}/readyz", self.port))
@@ -161,13 +161,15 @@ fn words(text: &str) -> Vec<&str> {
 }
 
 fn write_certificates(folder: &Path) -> Result<()> {
-    let (mut authority, authority_key) = (CertificateParams::default(), KeyPair::generate()?);
+    let mut authority = CertificateParams::default();
+    let authority_key = KeyPair::generate()?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "operator-e2e sandbox");
     fs::write(folder.join("ca.crt"), authority.self_signed(&authority_key)?.pem())?;
     // The last name lets a tunnel be tried with a name that only its far side resolves.
     let names = ["127.0.0.1", "::1", "localhost", "api.sandbox.invalid"].map(str::to_owned);
-    let (api_key, accounts_key) = (KeyPair::generate()?, KeyPair::generate()?);
+    let api_key = KeyPair::generate()?;
+    let accounts_key = KeyPair::generate()?;
     fs::write(
         folder.join("api.crt"),
         CertificateParams::new(names)?.signed_by(&api_key, &Issuer::new(authority, authority_key))?.pem(),

@@ -33,10 +33,8 @@ impl KindCluster {
     /// Creates it, or finds the one of that name.
     pub fn start(options: &KindOptions) -> Result<Self> {
         let (folder, cleanup) = private_folder()?;
-        let (kubeconfig, name) = (
-            folder.join("kubeconfig"),
-            options.name.clone().unwrap_or_else(|| format!("operator-e2e-{}", &random_token()[..6])),
-        );
+        let kubeconfig = folder.join("kubeconfig");
+        let name = options.name.clone().unwrap_or_else(|| format!("operator-e2e-{}", &random_token()[..6]));
         let kind = |arguments: &[&str]| {
             let mut command = Command::new("kind");
             command.args(arguments).args(["--name", &name, "--kubeconfig"]).arg(&kubeconfig);

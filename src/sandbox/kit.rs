@@ -90,7 +90,8 @@ impl Kit {
 
     /// Creates the object unless it exists. Returns it either way.
     pub async fn create(&self, manifest: &Value) -> Result<Value> {
-        let (id, api) = (self.id_of(manifest).await?, &self.cluster.api);
+        let id = self.id_of(manifest).await?;
+        let api = &self.cluster.api;
         match api.patiently(Call::post(id.collection_path(), manifest)).await {
             Err(error) if error.code() == Some(409) => Ok(api.patiently(Call::get(id.path())).await?),
             outcome => outcome.with_context(|| format!("cannot create {id}")),
@@ -165,7 +166,8 @@ pub struct Triggers {
 impl Triggers {
     /// Watches these objects.
     pub async fn new(kit: &Kit, watched: &[String]) -> Result<Self> {
-        let (mut feed, mut targets) = (kit.cluster.recorder.feed(), Vec::new());
+        let mut feed = kit.cluster.watch_pool.feed();
+        let mut targets = Vec::new();
         for objects in watched {
             let target = kit.target(objects).await?;
             feed.include(&target).await?;

@@ -17,7 +17,7 @@ use crate::text::sha256;
 /// The programs of a control plane.
 pub const NAMES: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
 const KUBERNETES: &str = "1.34.3";
-/// conda-forge has no newer etcd. It serves the plain list-then-watch that the recorder uses.
+/// conda-forge has no newer etcd. It serves the plain list-then-watch that the watch_pool uses.
 const CONDA_ETCD: &str = "3.4.16";
 const RELEASED_ETCD: &str = "3.5.16";
 
@@ -105,8 +105,8 @@ pub fn from_releases(releases: &Releases, folder: &Path) -> Result<()> {
         let url = format!("{}/v{KUBERNETES}/bin/linux/{architecture}/{name}", releases.kubernetes);
         save(name, &mut verified(&url, &String::from_utf8(download(&format!("{url}.sha256"))?)?)?.as_slice())?;
     }
-    let (base, archive) =
-        (format!("{}/v{RELEASED_ETCD}", releases.etcd), format!("etcd-v{RELEASED_ETCD}-linux-{architecture}.tar.gz"));
+    let base = format!("{}/v{RELEASED_ETCD}", releases.etcd);
+    let archive = format!("etcd-v{RELEASED_ETCD}-linux-{architecture}.tar.gz");
     let sums = String::from_utf8(download(&format!("{base}/SHA256SUMS"))?)?;
     let packed =
         verified(&format!("{base}/{archive}"), sums.lines().find(|line| line.ends_with(&archive)).unwrap_or_default())?;

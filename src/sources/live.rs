@@ -43,7 +43,7 @@ impl Live {
         Self {
             cluster: cluster.clone(),
             case,
-            feed: cluster.recorder.feed(),
+            feed: cluster.watch_pool.feed(),
             subscriptions: HashMap::new(),
             burst: Vec::new(),
             ready: VecDeque::new(),
@@ -103,9 +103,11 @@ impl Live {
 
     fn release_the_burst(&mut self) {
         let arrived = self.cluster.log.now();
-        // A list has no place among the writes.
+        // What a new list brings has no place among the writes, and all of it comes after the blind spans.
         if self.burst.iter().all(|(_, sighting)| sighting.when().version.is_some()) {
             self.burst.sort_by_key(|(_, sighting)| sighting.when().version);
+        } else {
+            self.burst.sort_by_key(|(_, sighting)| !matches!(sighting, Sighting::Blind { .. }));
         }
         let mut latest = arrived;
         for (_, sighting) in self.burst.iter_mut().rev() {

@@ -263,7 +263,8 @@ impl Results {
 
 /// Much slower is twice as long, and by enough that scheduling noise cannot explain it.
 fn slowdown(now: &StepResult, then: &StepResult) -> Option<String> {
-    let (took, used_to) = (now.to - now.from, then.to - then.from);
+    let took = now.to - now.from;
+    let used_to = then.to - then.from;
     (now.title == then.title && took > 2.0 * used_to && took - used_to > 2.0)
         .then(|| format!("\"{}\" took {took:.1}s, up from {used_to:.1}s", now.title))
 }

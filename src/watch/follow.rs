@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::link::Beat;
 use super::progress::Progress;
+use super::storage::Storage;
 use super::stream::{Ending, Stream, version_of};
 use crate::api::{Api, ApiError, Call, Reduce, Resource, Target, as_cases_see_it, learn_from};
 use crate::judge::{Change, Key, Moment, Sighted, Sighting, Status, Tick, WatchId, World};
@@ -49,21 +50,18 @@ pub struct Watch {
     api: Api,
     log: Log,
     link: watch::Receiver<Beat>,
+    storage: Arc<Storage>,
     shared: Mutex<Shared>,
     progress: watch::Sender<Progress>,
     suspected: Notify,
 }
 
-/// Lists a read in [`Progress::reads`] for as long as it exists.
-struct Reading<'a>(&'a Watch, Tick);
+/// Also runs if the work that holds it is cancelled.
+struct OnDrop<F: FnMut()>(F);
 
-impl Drop for Reading<'_> {
+impl<F: FnMut()> Drop for OnDrop<F> {
     fn drop(&mut self) {
-        self.0.progress.send_modify(|progress| {
-            if let Some(index) = progress.reads.iter().position(|asked| *asked == self.1) {
-                progress.reads.swap_remove(index);
-            }
-        });
+        self.0();
     }
 }
 
@@ -92,6 +90,7 @@ impl Watch {
         api: &Api,
         log: &Log,
         link: watch::Receiver<Beat>,
+        storage: Arc<Storage>,
         target: &Target,
     ) -> Result<(Arc<Self>, Stream)> {
         let watch = Arc::new(Self {
@@ -99,6 +98,7 @@ impl Watch {
             resource: target.resource.clone(),
             path: target.collection_path(),
             link,
+            storage,
             reduce: reducer_for(target),
             api: api.impatient(),
             log: log.clone(),
@@ -270,7 +270,11 @@ impl Watch {
             };
             let version = version_of(&object).unwrap_or_default();
             let mut progress = self.progress.borrow().clone();
-            let when = progress.receive(version, stream.arrived, *link.borrow());
+            let beat = *link.borrow();
+            if self.storage.is_suspect(stream.arrived, beat) {
+                progress.distrust();
+            }
+            let when = progress.receive(version, stream.arrived, beat);
             learn_from(&object);
             if let Some((verb, object)) = verb.zip((self.reduce)(object)) {
                 self.record(verb, object, when);
@@ -331,10 +335,8 @@ impl Watch {
         };
         let mut outdated = World::select(&self.shared.lock().objects, &read.objects);
         let asked = self.log.now();
-        self.progress.send_modify(|progress| progress.reads.push(asked));
-        let _reading = Reading(self, asked);
-        // Such a read goes to etcd, where a watch is served from a cache.
-        let fresh = api.versions(&read).await?;
+        let fresh = self.read_from_etcd(api, &read).await?;
+        let _lagging = self.note_until_dropped();
         let (uids, names): (HashSet<_>, HashSet<_>) = fresh.iter().map(|object| (uid(object), name(object))).unzip();
         outdated.retain(|(_, object)| !uids.contains(uid(object)));
         let newest = fresh.iter().filter_map(version_of).max().unwrap_or_default();
@@ -344,6 +346,28 @@ impl Watch {
         self.await_progress(api, |version| version >= newest && outdated.iter().all(is_replaced)).await?;
         self.progress.send_modify(|progress| progress.heard = progress.heard.max(asked));
         Ok(targets.iter().all(|target| target.objects.name.as_deref().is_some_and(|name| names.contains(name))))
+    }
+
+    /// Which objects there are, and at which resourceVersion. A watch is served from a cache, and this is not.
+    async fn read_from_etcd(&self, api: &Api, target: &Target) -> Result<Vec<Value>, ApiError> {
+        let asked = self.log.now();
+        self.storage.asked(asked);
+        let timed =
+            (self.note_until_dropped(), OnDrop(|| self.storage.answered(asked, self.log.now(), *self.link.borrow())));
+        if target.objects.name.is_some() {
+            return api.read(target).await;
+        }
+        // A whole list may be slow for its size alone.
+        api.patiently(Call::get(&self.path).query("limit", "1").metadata_only()).await?;
+        drop(timed);
+        api.outlines(target).await
+    }
+
+    /// Lists a wait for the server in [`Progress::reads`].
+    fn note_until_dropped(&self) -> impl Drop {
+        let since = self.log.now();
+        self.progress.send_modify(|progress| progress.reads.push(since));
+        OnDrop(move || self.progress.send_modify(|progress| progress.end_read(since)))
     }
 
     /// Proves that every change to `targets` up to the call has been delivered.

@@ -2,10 +2,11 @@
 
 mod follow;
 mod link;
+mod pool;
 mod progress;
-mod recorder;
+mod storage;
 mod stream;
 
 pub use follow::Watch;
-pub use recorder::{Feed, Recorder};
+pub use pool::{Feed, WatchPool};
 pub use stream::{next_state, version_of};

@@ -34,6 +34,13 @@ impl Progress {
         self.heard = self.heard.max(flowing_at.min(oldest_read.unwrap_or(Tick::MAX)));
     }
 
+    /// Takes a read off [`Self::reads`].
+    pub fn end_read(&mut self, since: Tick) {
+        if let Some(index) = self.reads.iter().position(|asked| *asked == since) {
+            self.reads.swap_remove(index);
+        }
+    }
+
     /// Takes back what only the link has proved: the connection, or the server behind it, was not well.
     pub fn distrust(&mut self) {
         self.heard = self.received;

@@ -59,7 +59,8 @@ impl Stream {
 
     /// The resourceVersion of the newest change after `from`, by a watch that runs for a second to its clean end.
     pub async fn newest_change(api: Api, log: Log, path: String, from: u64) -> Result<u64, ApiError> {
-        let (started, mut newest) = (Instant::now(), from);
+        let started = Instant::now();
+        let mut newest = from;
         let read = async {
             let mut stream = Self::open(&api, &path, from, 1).await?;
             loop {
@@ -117,7 +118,8 @@ impl Stream {
 pub async fn next_state(api: &Api, log: &Log, id: &ObjectId, from: u64) -> Result<Option<Value>, ApiError> {
     let name = id.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
     let call = Call::get(id.collection_path()).query("fieldSelector", &format!("metadata.name={name}"));
-    let (api, log) = (api.clone(), log.clone());
+    let api = api.clone();
+    let log = log.clone();
     let runtime = api.runtime().clone();
     let read = async move {
         let mut stream = api.through_outage(|| Stream::open_call(&api, call.clone(), from, 1)).await.ok()?;

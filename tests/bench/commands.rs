@@ -23,7 +23,8 @@ pub fn growth(measure: &str, small: Duration, tenfold: Duration) {
 
 /// With the sandbox's start and its stand-ins, which run inside the process.
 pub fn suites() {
-    let (desk, mut peak) = (Desk::new(), 0);
+    let desk = Desk::new();
+    let mut peak = 0;
     let parallel = timed(|| {
         let (run, memory) = with_peak_memory(desk.start("run"));
         (peak, _) = (memory, run.exits(0));
@@ -79,12 +80,14 @@ fn time_of(desk: &Desk, arguments: &str) -> Duration {
 }
 
 pub fn offline() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     write_cases(&desk, "cases", 1000);
     write_dump(&desk, "dump.yaml", 33);
     let call = median((0..9).map(|_| timed(|| output_of(&mut oc(&desk, &cluster, "get co")))).collect());
-    let (check, audit, peer) =
-        (time_of(&desk, "check cases"), time_of(&desk, "audit dump.yaml"), format!("one `oc get` {}", shown(call)));
+    let check = time_of(&desk, "check cases");
+    let audit = time_of(&desk, "audit dump.yaml");
+    let peer = format!("one `oc get` {}", shown(call));
     row("`check` on 1,000 cases", &shown(check), &peer, "", "300 ms", check <= Duration::from_millis(300));
     row(
         "`audit` on 33 operators",
@@ -97,7 +100,8 @@ pub fn offline() {
 }
 
 pub fn scale() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     for (size, count) in [("small", 1), ("large", 10)] {
         write_cases(&desk, size, 1000 * count);
         write_dump(&desk, &format!("{size}.yaml"), 33 * count);

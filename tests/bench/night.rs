@@ -34,7 +34,8 @@ fn event(index: usize) -> Call {
 }
 
 pub fn long_night() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     (0..35).for_each(|index| cluster.operator(&format!("op-{index}")));
     let nics: Vec<_> = (0..8).map(|index| json!({"name": format!("eno{index}"), "mac": "52:54:00:00:00:00", "model": "0x8086 0x1572", "pxe": true})).collect();
     for index in 0..500 {
@@ -75,7 +76,8 @@ steps: [{step: Wait, expect: [{object: cm/signal, becomes: {.data.v: go}, within
             .arg(format!("file://{}", page.display()));
         crate::median((0..3).map(|_| timed(|| output_of(&mut chromium))).collect())
     };
-    let (report, empty) = (open(&run.artifacts.join("e2e-summary.html")), open(&desk.write("empty.html", "")));
+    let report = open(&run.artifacts.join("e2e-summary.html"));
+    let empty = open(&desk.write("empty.html", ""));
     row(
         "Its report in Chromium, to a screenshot",
         &shown(report),

@@ -12,7 +12,9 @@ use crate::support::{free_port, until};
 use crate::{median, row, shown, timed};
 
 pub fn tunnel() {
-    let (cluster, desk, port) = (TestCluster::bare(), Desk::new(), free_port());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
+    let port = free_port();
     let sshd = Sshd::for_lab(&cluster, &desk);
     for index in 0..20 {
         cluster.call(Call::post(
@@ -20,7 +22,8 @@ pub fn tunnel() {
             &json!({"metadata": {"name": format!("big-{index}")}, "data": {"v": "x".repeat(1_000_000)}}),
         ));
     }
-    let (identity, known_hosts) = (desk.path(".ssh/id_ed25519"), desk.path(".ssh/known_hosts"));
+    let identity = desk.path(".ssh/id_ed25519");
+    let known_hosts = desk.path(".ssh/known_hosts");
     let arguments = format!(
         "-F none -N -i {} -o UserKnownHostsFile={} -p {} -L {port}:api.sandbox.invalid:{} kni@127.0.0.1",
         identity.display(),

@@ -29,13 +29,14 @@ fn counting_cluster() -> TestCluster {
 /// From just before a write to the moment when its watcher has the answer. The three take turns.
 pub fn latency() {
     const ROUNDS: usize = 100;
-    let (cluster, desk) = (counting_cluster(), Desk::new());
-    ["raw", "ours", "oc"].iter().for_each(|name| {
+    let cluster = counting_cluster();
+    let desk = Desk::new();
+    for name in ["raw", "ours", "oc"] {
         drop(cluster.create(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}")))
-    });
-    ["raw", "ours", "oc"].iter().for_each(|name| {
+    }
+    for name in ["raw", "ours", "oc"] {
         drop(cluster.create(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c, namespace: {name}}}}}")))
-    });
+    }
     let steps: String = (0..=ROUNDS)
         .map(|round| {
             format!(
@@ -87,7 +88,8 @@ pub fn latency() {
     }
     run.kill().and_then(|()| run.wait()).unwrap();
     let [raw, ours, waited] = samples.map(median);
-    let (slower, faster) = (ours.div_duration_f64(raw), waited.div_duration_f64(ours));
+    let slower = ours.div_duration_f64(raw);
+    let faster = waited.div_duration_f64(ours);
     row(
         "Write to verdict, median",
         &shown(ours),
@@ -117,7 +119,8 @@ fn write_steps(desk: &Desk, count: usize) {
 
 /// The same steps through the rstest fixture, in a process of their own.
 pub fn library_steps(count: usize) {
-    let (lab, meta) = (operator_e2e::lab(), Meta::new("steps", "Steps").changes("cm/counter").limit("1h"));
+    let lab = operator_e2e::lab();
+    let meta = Meta::new("steps", "Steps").changes("cm/counter").limit("1h");
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(lab.case(meta, async |cx| {
         for index in 0..count {
             let changed = Expect::object("cm/counter").becomes(json!({".data.v": index})).within("1m");
@@ -134,7 +137,8 @@ pub fn library_steps(count: usize) {
 
 /// Whole processes: start-up, the lock, the journal, the undo and the reports are all in.
 pub fn steps() {
-    let (cluster, desk) = (counting_cluster(), Desk::new());
+    let cluster = counting_cluster();
+    let desk = Desk::new();
     let sshd = Sshd::for_lab(&cluster, &desk);
     let script = timed(|| {
         for index in 0..200 {
@@ -159,7 +163,8 @@ pub fn steps() {
         median((0..3).map(|_| timed(&mut once)).collect())
     };
     for interface in ["CLI", "library", "SSH"] {
-        let (ours, tenfold) = (through(interface, 200), through(interface, 2000));
+        let ours = through(interface, 200);
+        let tenfold = through(interface, 2000);
         let faster = script.div_duration_f64(ours);
         row(
             &format!("200 steps of patch-then-expect, {interface}"),
@@ -174,7 +179,9 @@ pub fn steps() {
 }
 
 pub fn blips() {
-    let (cluster, desk, is_over) = (counting_cluster(), Desk::new(), AtomicBool::new(false));
+    let cluster = counting_cluster();
+    let desk = Desk::new();
+    let is_over = AtomicBool::new(false);
     desk.case("blips", "throughout: [{object: cm/counter, never: {.data.v: blip}, tolerate: 1m}]\nsteps: [{step: Wait, expect: [{object: cm/counter, becomes: {.data.v: end}, within: 5m}]}]");
     let mut started = desk.start(&format!("run cases {}", cluster.flag()));
     started.await_text("Wait");
@@ -185,7 +192,8 @@ pub fn blips() {
         let poller = scope.spawn(|| {
             let mut seen = std::collections::HashSet::new();
             while !is_over.load(Ordering::Relaxed) {
-                let (start, object) = (Instant::now(), cluster.call(Call::get(COUNTER)));
+                let start = Instant::now();
+                let object = cluster.call(Call::get(COUNTER));
                 seen.extend((object["data"]["v"] == "blip").then(|| object["data"]["round"].to_string()));
                 sleep(Duration::from_millis(50).saturating_sub(start.elapsed()));
             }
@@ -216,12 +224,12 @@ pub fn blips() {
 
 /// Thirty expectations on five operators, with the lock held.
 pub fn requests() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     cluster.config_map("counter", "{v: start}");
-    let (relay, operators) = (
-        Relay::to(&cluster),
-        ["baremetal", "machine-api", "cluster-autoscaler", "openshift-samples", "openshift-controller-manager"],
-    );
+    let relay = Relay::to(&cluster);
+    let operators =
+        ["baremetal", "machine-api", "cluster-autoscaler", "openshift-samples", "openshift-controller-manager"];
     let expectations: Vec<_> = (0..30)
         .map(|index| format!("{{object: co/{}, stays: healthy, for: {}s}}", operators[index % 5], 60 - index))
         .collect();
@@ -234,7 +242,9 @@ pub fn requests() {
     );
     let mut started = desk.start(&format!("run cases {}", relay.flag(&cluster, &desk)));
     started.await_text("wait: Wait");
-    let (before, start, mut polls) = (relay.requests().len(), Instant::now(), 0);
+    let before = relay.requests().len();
+    let start = Instant::now();
+    let mut polls = 0;
     while start.elapsed() < Duration::from_secs(60) {
         cluster.call(Call::get("/apis/config.openshift.io/v1/clusteroperators"));
         polls += 1;

@@ -61,7 +61,8 @@ fn listed(desk: &Desk, arguments: &str) -> Vec<String> {
 fn shards_split_the_cases_evenly_and_repeatably() {
     let desk = Desk::new();
     let shards = [1, 2, 3, 4].map(|index| listed(&desk, &format!("--shard {index}/4")));
-    let (mut together, mut all) = (shards.concat(), listed(&desk, ""));
+    let mut together = shards.concat();
+    let mut all = listed(&desk, "");
     together.sort();
     all.sort();
     assert_eq!(together, all);

@@ -23,8 +23,8 @@ pub struct Ipmi {
 
 impl Ipmi {
     pub fn start(hook: &str) -> Self {
-        let (desk, port) =
-            (Desk::new(), std::net::UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+        let desk = Desk::new();
+        let port = std::net::UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let script = format!(
             "#!/bin/sh\nchanged() {{ :; {hook}\n}}\ncase $1 in get) echo \"power:$(tail -n 1 power)\" ;; set) changed \"$3\"; echo \"$3\" >>power ;; esac\n"
         );
@@ -62,10 +62,8 @@ pub fn connect_host(cluster: &TestCluster, node: &str, address: &str) {
         &format!("bmh/{node} -n openshift-machine-api"),
         &json!({"spec": {"bmc": {"address": address}}}).to_string(),
     );
-    let (metadata, data) = (
-        json!({"name": format!("{node}-bmc-secret"), "namespace": "openshift-machine-api"}),
-        json!({"username": "admin\n", "password": format!("{PASSWORD}\n")}),
-    );
+    let metadata = json!({"name": format!("{node}-bmc-secret"), "namespace": "openshift-machine-api"});
+    let data = json!({"username": "admin\n", "password": format!("{PASSWORD}\n")});
     cluster
         .create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}).to_string());
 }
@@ -85,7 +83,9 @@ fn start(desk: &Desk, sshd: &Sshd, action: &str, then: &str) -> Started {
 
 #[test]
 fn redfish_power_cycles_a_host() {
-    let (cluster, desk, port) = (TestCluster::sandbox(), Desk::new(), free_port());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
+    let port = free_port();
     let sshd = Sshd::for_lab(&cluster, &desk);
     let hash = output_of(
         Command::new(tool("python/bin/python"))
@@ -132,8 +132,9 @@ fn redfish_power_cycles_a_host() {
 
 #[test]
 fn a_host_that_a_killed_run_left_off_is_switched_on_while_the_api_is_down() {
-    let (mut cluster, desk, ipmi) =
-        (TestCluster::sandbox(), Desk::new().with("E2E_LEASE_SECONDS", "1"), Ipmi::start(""));
+    let mut cluster = TestCluster::sandbox();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
+    let ipmi = Ipmi::start("");
     let sshd = Sshd::for_lab(&cluster, &desk);
     connect_host(&cluster, "worker-0", &ipmi.address);
     let before = cluster.settings(&["bmh -A"]);
@@ -165,8 +166,11 @@ fn a_host_that_a_killed_run_left_off_is_switched_on_while_the_api_is_down() {
 
 #[test]
 fn annotations_drains_and_the_control_plane_guard() {
-    let (cluster, desk, host) = (TestCluster::sandbox(), Desk::new(), "bmh/worker-0 -n openshift-machine-api");
-    let (sshd, touched) = (Sshd::for_lab(&cluster, &desk), ["bmh -A", "nodes"]);
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
+    let host = "bmh/worker-0 -n openshift-machine-api";
+    let sshd = Sshd::for_lab(&cluster, &desk);
+    let touched = ["bmh -A", "nodes"];
     let before = cluster.settings(&touched);
     let is_held_off = || cluster.get(host)["metadata"]["annotations"]["reboot.metal3.io/operator-e2e"].is_string();
     let started = start(&desk, &sshd, "power-off: {object: node/worker-0, via: annotation}", "is: present");
@@ -212,7 +216,9 @@ fn annotations_drains_and_the_control_plane_guard() {
 
 #[test]
 fn after_a_signal_every_host_is_switched_on() {
-    let (cluster, desk, bmcs) = (TestCluster::sandbox(), Desk::new(), [Ipmi::start(""), Ipmi::start("")]);
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
+    let bmcs = [Ipmi::start(""), Ipmi::start("")];
     let sshd = Sshd::for_lab(&cluster, &desk);
     ["worker-0", "worker-1"].iter().zip(&bmcs).for_each(|(node, bmc)| connect_host(&cluster, node, &bmc.address));
     let mut started =

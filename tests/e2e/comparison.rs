@@ -12,7 +12,8 @@ const PATCH: &str = "{patch: {object: cm/patched, merge: {data: {kept: new}}}}";
 
 #[test]
 fn what_is_gone_changed_or_new_is_listed_but_not_what_its_controller_regenerates() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let owner = owned_by(&cluster.get("cm/patched"));
     let generated = |value: &str| {
         format!("{{apiVersion: v1, kind: Secret, metadata: {{name: generated, {owner}}}, stringData: {{a: {value}}}}}")
@@ -39,7 +40,8 @@ fn what_is_gone_changed_or_new_is_listed_but_not_what_its_controller_regenerates
 
 #[test]
 fn a_command_with_no_undo_is_listed() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let sshd = Sshd::for_lab(&cluster, &desk);
     desk.case("runs", &format!("steps: [{{run: 'true', {ALIVE}}}]"));
     let run = desk.run(&format!("run cases --ssh {}", sshd.destination())).exits(0);
@@ -48,7 +50,8 @@ fn a_command_with_no_undo_is_listed() {
 
 #[test]
 fn what_is_preserved_is_as_it_was_also_after_a_kill_but_a_persons_work_stays() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
     let labelled = |name: &str| {
         format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, labels: {{test: owned}}}}}}")
     };
@@ -69,13 +72,16 @@ fn what_is_preserved_is_as_it_was_also_after_a_kill_but_a_persons_work_stays() {
     cluster.create_as("kubectl-create", &labelled("mine"));
     cluster.patch("cm/joins", "{metadata: {labels: {test: owned}}}");
     desk.run(&format!("restore {}", cluster.flag())).exits(0).says("configmaps/mine -n default: new, and made by hand");
-    ["cm/mine", "cm/joins"].iter().for_each(|object| cluster.delete(object));
+    for object in ["cm/mine", "cm/joins"] {
+        cluster.delete(object);
+    }
     assert_eq!((cluster.settings(&["cm -l test=owned"]), cluster.journal().len()), (before, 0));
 }
 
 #[rstest::rstest]
 fn the_samples_cases_leave_a_sites_own_samples_alone(#[values("Managed", "Unmanaged", "Removed")] state: &str) {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     let tags = json!([{"name": "latest", "from": {"kind": "DockerImage", "name": "site.example.test/ruby"}}]);
     cluster.patch("configs.samples/cluster", "{spec: {skippedImagestreams: [jenkins, ruby]}}");
     let is_skipped = || cluster.get("is/ruby -n openshift")["metadata"]["labels"].to_string().contains("false");
@@ -83,7 +89,8 @@ fn the_samples_cases_leave_a_sites_own_samples_alone(#[values("Managed", "Unmana
     cluster.patch_as("kubectl-edit", "is/ruby -n openshift", &json!({"spec": {"tags": tags}}).to_string());
     cluster.patch("configs.samples/cluster", &format!("{{spec: {{managementState: {state}}}}}"));
     let samples = ["imagestreams -n openshift", "templates -n openshift", "configs.samples"];
-    let (before, flag) = (cluster.settings(&samples), format!("{} --time-scale 0.05", cluster.flag()));
+    let before = cluster.settings(&samples);
+    let flag = format!("{} --time-scale 0.05", cluster.flag());
     desk.run(&format!("run --id delete-samples-config {flag}")).exits(0).says("The lab is given back.");
     assert_eq!(cluster.settings(&samples), before);
 

@@ -139,8 +139,9 @@ fn the_examples_of_help_are_valid() {
 
 #[test]
 fn the_tables_match_the_code() {
-    let (contract, catalogue, architecture) =
-        (read("docs/contract.md"), read("docs/catalogue.md"), read("docs/architecture.md"));
+    let contract = read("docs/contract.md");
+    let catalogue = read("docs/catalogue.md");
+    let architecture = read("docs/architecture.md");
     for rule in &RULES {
         let [major, minor, _] = rule.since.0;
         assert!(

@@ -32,7 +32,8 @@ fn workload(kind: &str, name: &str, more: &str, pod: &str) -> String {
 #[test]
 fn a_change_that_the_server_would_not_take_back_is_blocked() {
     let grows = "{type: object, properties: {size: {type: integer, x-kubernetes-validations: [{rule: self >= oldSelf, message: it only grows}]}}}";
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     cluster.create(&definition("example.test", "Disk", grows));
     cluster.create("{apiVersion: example.test/v1, kind: Disk, metadata: {name: d}, spec: {size: 1}}");
     cluster.config_map("x", "{a: before}");
@@ -76,7 +77,8 @@ fn a_change_that_the_server_would_not_take_back_is_blocked() {
 
 #[test]
 fn a_change_that_takes_data_with_it_is_blocked() {
-    let (cluster, desk) = (TestCluster::with_controllers(&[]), Desk::new());
+    let cluster = TestCluster::with_controllers(&[]);
+    let desk = Desk::new();
     let claims =
         "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}, volumeClaimTemplates: [
         {metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],";
@@ -150,7 +152,8 @@ fn a_change_whose_controller_would_do_lasting_harm_is_blocked() {
 
 #[test]
 fn a_change_whose_undo_the_user_may_not_make_is_blocked() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let parent = cluster.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: parent}}");
     cluster
         .create(&format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: child, {}}}}}", owned_by(&parent)));
@@ -173,7 +176,8 @@ fn a_change_whose_undo_the_user_may_not_make_is_blocked() {
 
 #[test]
 fn the_run_keeps_the_permissions_that_its_undo_needs() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let config = cluster.kubeconfig_with_rules("qa", "[{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
     let flag = format!("--kubeconfig {}", desk.write("qa", config.to_string()).display());
     until("RBAC to take effect", || (desk.run(&format!("restore {flag}")).code == Some(0)).then_some(()));
@@ -191,7 +195,8 @@ fn the_run_keeps_the_permissions_that_its_undo_needs() {
 
 #[test]
 fn what_the_garbage_collector_takes_comes_back_under_its_new_owner() {
-    let (cluster, desk) = (TestCluster::with_controllers(&[]), Desk::new());
+    let cluster = TestCluster::with_controllers(&[]);
+    let desk = Desk::new();
     let mut owner =
         cluster.create("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: top}}");
     for name in ["child", "grandchild"] {
@@ -211,7 +216,8 @@ fn what_the_garbage_collector_takes_comes_back_under_its_new_owner() {
 
 #[test]
 fn what_a_deletion_changes_elsewhere_is_put_back() {
-    let (cluster, desk) = (TestCluster::with_controllers(&[]), Desk::new());
+    let cluster = TestCluster::with_controllers(&[]);
+    let desk = Desk::new();
     let owners = ["one", "two"]
         .map(|name| cluster.create(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}")));
     let references = owners.iter().map(|owner| {
@@ -234,7 +240,8 @@ fn what_a_deletion_changes_elsewhere_is_put_back() {
 
 #[test]
 fn a_patch_is_undone_although_its_object_goes_with_an_owner() {
-    let (cluster, desk) = (TestCluster::with_controllers(&[]), Desk::new());
+    let cluster = TestCluster::with_controllers(&[]);
+    let desk = Desk::new();
     let parent = cluster.create("{apiVersion: v1, kind: Secret, metadata: {name: parent}}");
     cluster.create(&format!(
         "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: child, {}}}, data: {{k: old}}}}",

@@ -91,7 +91,9 @@ proptest! {
 
     #[test]
     fn becomes_and_settles(timeline in timelines(), must_enter: bool, origin in 0..10_u64, within in 1..40_u64, hold in 0..20_u64, outage in (0..60_u64, 0..30_u64)) {
-        let (origin, within, hold) = (origin * 2, within * 2, if must_enter { hold * 2 } else { hold * 2 + 2 });
+        let origin = origin * 2;
+let within = within * 2;
+let hold = if must_enter { hold * 2 } else { hold * 2 + 2 };
         let holds_from = |start: u64| timeline.at(start) && (hold == 0 || (start..start.max(origin) + hold).all(|time| timeline.at(time)));
         let passes = (0..=origin + within).any(|start| holds_from(start) && (!must_enter || (0..start).any(|time| !timeline.at(time))));
         let length = if hold > 0 { format!(", for: {hold}ms") } else { String::new() };
@@ -101,7 +103,8 @@ proptest! {
 
     #[test]
     fn stays_and_never(timeline in timelines(), forbidden: bool, length in 1..50_u64, total in prop::option::of(1..40_u64), each in prop::option::of(1..20_u64), count in prop::option::of(0..4_usize), outage in (0..60_u64, 0..30_u64)) {
-        let (spells, count) = (timeline.spells(forbidden, length * 2), count.filter(|_| total.or(each).is_some()));
+        let spells = timeline.spells(forbidden, length * 2);
+let count = count.filter(|_| total.or(each).is_some());
         let passes = (total.or(each).is_some() || spells.is_empty())
             && total.is_none_or(|total| spells.iter().sum::<u64>() < total)
             && each.is_none_or(|each| spells.iter().all(|spell| *spell < each))

@@ -15,7 +15,8 @@ fn entry(desk: &Desk, cluster: &TestCluster, words: &str) -> String {
 
 #[test]
 fn a_repair_by_hand_stays_and_the_saved_copy_is_kept_until_someone_decides() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
     desk.case("dies", &format!("steps: [{{patch: {{object: cm/patched, merge: {{data: {{kept: new, dropped: new}}}}}}}}, {{delete: cm/deleted}}, {WAIT}]"));
     run_and_kill(&cluster, &desk);
     entry(&desk, &cluster, "pending     put back configmaps/deleted");
@@ -39,7 +40,8 @@ fn a_repair_by_hand_stays_and_the_saved_copy_is_kept_until_someone_decides() {
 
 #[test]
 fn a_kept_entry_expires_after_30_days() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: operator-e2e}}");
     for days in [29, 31] {
         let mut entry: serde_json::Value =
@@ -56,7 +58,8 @@ fn a_kept_entry_expires_after_30_days() {
 #[test]
 #[ignore = "needs `oc`; run by `just test-oc`"]
 fn with_oc_the_command_that_is_printed_for_doing_it_by_hand_works() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let before = cluster.settings(&OWNED);
     let patch = |data: &str| format!("{{patch: {{object: cm/patched, merge: {{data: {data}}}}}}}");
     desk.case(
@@ -85,7 +88,8 @@ fn with_oc_the_command_that_is_printed_for_doing_it_by_hand_works() {
 #[test]
 #[ignore = "needs `oc`; run by `just test-oc`"]
 fn with_oc_the_owner_of_a_field_can_apply_it_again() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let apply = |name: &str, data: serde_json::Value| {
         let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
         let path = desk.write("manifest.json", manifest.to_string());
@@ -95,7 +99,9 @@ fn with_oc_the_owner_of_a_field_can_apply_it_again() {
         cluster.get(&format!("cm/{name}"))["data"].take()
     };
     let names = ["a", "b"];
-    names.iter().for_each(|name| drop(apply(name, json!({"changed": "1", "pruned": "1"}))));
+    for name in names.iter() {
+        drop(apply(name, json!({"changed": "1", "pruned": "1"})));
+    }
     let patch = "{patch: {object: cm/a, merge: {data: {changed: x, pruned: x}}}}";
     desk.case("touches", &format!("steps: [{patch}, {{delete: cm/b, {ALIVE}}}]"));
     desk.run(&format!("run cases {}", cluster.flag())).exits(0);
@@ -131,7 +137,8 @@ fn what_an_operator_brings_back_gets_the_admins_settings_and_keeps_its_own() {
 
 #[test]
 fn an_empty_clusteroperator_is_not_back_and_a_last_resort_heals_it() {
-    let (cluster, desk) = (stock(TestCluster::sandbox()), Desk::new());
+    let cluster = stock(TestCluster::sandbox());
+    let desk = Desk::new();
     cluster.operator("lazy");
     desk.case("deletes", &format!("disturbs: [lazy]\nrecover-within: 2m\nsteps: [{{delete: co/lazy}}, {WAIT}]"));
     let run = run_and_meddle(&cluster, &desk, &format!("{} --time-scale 0.05", cluster.flag()), || {
@@ -143,7 +150,8 @@ fn an_empty_clusteroperator_is_not_back_and_a_last_resort_heals_it() {
 
 #[test]
 fn a_failed_recovery_is_remembered_until_the_lab_is_well() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let recovered = "recover-within: 50s\nrecovered: [{object: cm/deleted, is: {.data.site: settings}}]";
     desk.case(
         "harms",
@@ -163,7 +171,8 @@ fn a_failed_recovery_is_remembered_until_the_lab_is_well() {
 
 #[test]
 fn an_object_that_is_deleted_twice_gets_its_first_settings() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     cluster.patch("configs.samples/cluster", "{spec: {samplesRegistry: mirror.example}}");
     let delete = |state| {
         format!(
@@ -178,7 +187,8 @@ fn an_object_that_is_deleted_twice_gets_its_first_settings() {
 
 #[test]
 fn what_a_rival_makes_stays_even_where_it_looks_like_our_change() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     cluster.patch("cm/deleted", "{data: {debug: x}}");
     let set = |value| format!("{{patch: {{object: cm/signal, merge: {{data: {{v: {value}}}}}}}}}");
     let drop = "{patch: {object: cm/patched, merge: {data: {dropped: null}}}}";
@@ -199,7 +209,8 @@ fn what_a_rival_makes_stays_even_where_it_looks_like_our_change() {
 
 #[test]
 fn the_undo_of_a_creation_takes_nothing_of_the_labs_with_it() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
     let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
     let claim = |name| {
         format!(

@@ -19,7 +19,8 @@ fn clusters() -> String {
 #[test]
 #[ignore = "needs Docker; run by `just test-kind`"]
 fn the_founding_cases_run_on_a_cluster_that_is_deleted_afterwards() {
-    let (desk, before) = (Desk::new(), clusters());
+    let desk = Desk::new();
+    let before = clusters();
     let config = repository().join("ci/kind/cluster.yaml");
     desk.run(&format!("run --tag founding --kind --kind-image {IMAGE} --kind-config {}", config.display()))
         .exits(0)
@@ -30,7 +31,8 @@ fn the_founding_cases_run_on_a_cluster_that_is_deleted_afterwards() {
 #[test]
 #[ignore = "needs Docker; run by `just test-kind`"]
 fn a_kept_cluster_is_reused() {
-    let (desk, name) = (Desk::new(), format!("operator-e2e-kept-{}", std::process::id()));
+    let desk = Desk::new();
+    let name = format!("operator-e2e-kept-{}", std::process::id());
     let _deletion = operator_e2e::internal::Tethered::afterwards(
         r#"kind delete cluster --name "$1" --kubeconfig "$2""#,
         &[name.as_ref(), desk.path("none").as_os_str()],
@@ -61,7 +63,8 @@ fn the_host_suite_runs_on_three_nodes() {
         time_scale: KIND_TIME_SCALE,
         ..SandboxOptions::new(None, None).unwrap()
     });
-    let (desk, sshd) = (Desk::new(), Sshd::start("127.0.0.1"));
+    let desk = Desk::new();
+    let sshd = Sshd::start("127.0.0.1");
     sshd.admit(&desk);
     sshd.write("kni/clusterconfigs/auth/kubeconfig", &std::fs::read_to_string(&cluster.kubeconfig).unwrap());
     // As in a real lab, the nodes know only the lab host's key.
@@ -84,14 +87,16 @@ fn the_host_suite_runs_on_three_nodes() {
         connect_host(&cluster, node, &ipmi.address);
         bmcs.push(ipmi);
     }
-    let (touched, boot_ids) = (["nodes", "bmh -A"], || {
+    let touched = ["nodes", "bmh -A"];
+    let boot_ids = || {
         cluster
             .list("nodes -l node-role.kubernetes.io/worker")
             .iter()
             .map(|node| node["status"]["nodeInfo"]["bootID"].to_string())
             .collect::<Vec<_>>()
-    });
-    let (before, booted) = (cluster.settings(&touched), boot_ids());
+    };
+    let before = cluster.settings(&touched);
+    let booted = boot_ids();
     desk.write("lab.yaml", format!("ssh: {}\nallow: [reboot]\ntime-scale: 0.2", sshd.destination()));
     desk.run("doctor --tag hosts --lab lab.yaml").exits(0).says("sudo works on all 3");
     desk.run("run --tag hosts --lab lab.yaml").exits(0).says("4 passed, 0 failed in");

@@ -49,8 +49,8 @@ async fn inner(
 #[test]
 fn library_cases_share_the_lock_and_are_undone_however_they_end() {
     let cluster = stocked_cluster();
-    let (before, desk) =
-        (cluster.settings(&OWNED), Desk::new().with("E2E_ARGS", &format!("{} --lock-wait 0s", cluster.flag())));
+    let before = cluster.settings(&OWNED);
+    let desk = Desk::new().with("E2E_ARGS", &format!("{} --lock-wait 0s", cluster.flag()));
     let run = desk
         .spawn(desk.command(std::env::current_exe().unwrap()).args([
             "--ignored",

@@ -7,10 +7,8 @@ const LOOKS: &str = "steps: [{expect: [{object: cm/signal, stays: present, for: 
 
 #[test]
 fn a_rival_waits_and_names_the_holder() {
-    let (cluster, desk) = (
-        stocked_cluster(),
-        Desk::new().with("E2E_LEASE_SECONDS", "8").with("BUILD_URL", "https://ci.example.com/job/7"),
-    );
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "8").with("BUILD_URL", "https://ci.example.com/job/7");
     desk.case("changes", CHANGES_THEN_WAITS);
     desk.case("looks", LOOKS);
     let run = |rest: &str| desk.start(&format!("{rest} {}", cluster.flag()));
@@ -33,7 +31,8 @@ fn a_rival_waits_and_names_the_holder() {
 
 #[test]
 fn a_run_that_has_lost_its_lock_changes_nothing_more() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
     desk.case(
         "changes",
         &format!("{CHANGES_THEN_WAITS}\n  - patch: {{object: cm/patched, merge: {{data: {{kept: later}}}}}}"),
@@ -53,13 +52,15 @@ fn a_run_that_has_lost_its_lock_changes_nothing_more() {
 
 #[test]
 fn a_reader_needs_no_write_permission_and_a_change_needs_its_undo() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     desk.case("looks", LOOKS);
     desk.case("deletes", "steps: [{delete: cm/deleted, expect: [{object: cm/deleted, is: absent}]}]");
     let rule =
         |resources: &str, verbs: &str| format!("{{apiGroups: ['*'], resources: [{resources}], verbs: [{verbs}]}}");
-    let (reads, locks, journals) =
-        (rule("configmaps, namespaces", "get, list, watch"), rule("leases, namespaces", "'*'"), rule("secrets", "'*'"));
+    let reads = rule("configmaps, namespaces", "get, list, watch");
+    let locks = rule("leases, namespaces", "'*'");
+    let journals = rule("secrets", "'*'");
     let user = |name: &str, rules: &[&str]| {
         let file =
             desk.write(name, cluster.kubeconfig_with_rules(name, &format!("[{}]", rules.join(", "))).to_string());

@@ -15,15 +15,20 @@ fn guarded(guard: &str) -> String {
 
 #[test]
 fn a_resumed_watch_loses_no_event_but_its_timing() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let relay = Relay::to(&cluster);
     desk.case("strict", &guarded("never: {.data.kept: bad}"));
     desk.case("tolerant", &guarded("never: {.data.kept: bad}, tolerate: 200ms"));
     desk.case("unaffected", &guarded("stays: {.data.dropped: old}"));
     let mut started = desk.start(&format!("run cases {}", relay.flag(&cluster, &desk)));
-    ["strict", "tolerant", "unaffected"].iter().for_each(|id| started.await_text(&format!("{id}: Wait")));
+    for id in ["strict", "tolerant", "unaffected"] {
+        started.await_text(&format!("{id}: Wait"));
+    }
     relay.cut();
-    ["bad", "old"].iter().for_each(|value| cluster.patch("cm/patched", &format!("{{data: {{kept: {value}}}}}")));
+    for value in ["bad", "old"] {
+        cluster.patch("cm/patched", &format!("{{data: {{kept: {value}}}}}"));
+    }
     cluster.patch("cm/signal", "{data: {v: go}}");
     std::thread::sleep(std::time::Duration::from_millis(300));
     relay.mend();
@@ -36,15 +41,20 @@ fn a_resumed_watch_loses_no_event_but_its_timing() {
 
 #[test]
 fn a_connection_that_dies_without_a_sound_passes_nothing() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let relay = Relay::to(&cluster);
     let watch = |expectation: &str| format!("steps: [{{step: Wait, expect: [{{{expectation}, for: 8s}}]}}]");
     desk.case("named", &watch("object: cm/patched, never: {.data.kept: bad}"));
     desk.case("transient", &watch("object: secret/brief, never: present, never-existed: true"));
     let mut started = desk.start(&format!("run cases {}", relay.flag(&cluster, &desk)));
-    ["named", "transient"].iter().for_each(|id| started.await_text(&format!("{id}: Wait")));
+    for id in ["named", "transient"] {
+        started.await_text(&format!("{id}: Wait"));
+    }
     relay.go_silent();
-    ["bad", "old"].iter().for_each(|value| cluster.patch("cm/patched", &format!("{{data: {{kept: {value}}}}}")));
+    for value in ["bad", "old"] {
+        cluster.patch("cm/patched", &format!("{{data: {{kept: {value}}}}}"));
+    }
     cluster.create("{apiVersion: v1, kind: Secret, metadata: {name: brief}}");
     cluster.delete("secret/brief");
     started.finish().judged("named", "failed", "replayed").judged("transient", "failed", "replayed");
@@ -52,8 +62,10 @@ fn a_connection_that_dies_without_a_sound_passes_nothing() {
 
 #[test]
 fn lost_history_blocks_a_window_and_an_outage_costs_neither_lock_nor_undo() {
-    let (mut cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
-    let (relay, before) = (Relay::to(&cluster), cluster.settings(&OWNED));
+    let mut cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
+    let relay = Relay::to(&cluster);
+    let before = cluster.settings(&OWNED);
     desk.case(
         "changes",
         &format!("throughout: [{{object: cm/signal, never: {{.data.v: bad}}}}]\n{CHANGES_THEN_WAITS}"),
@@ -61,7 +73,9 @@ fn lost_history_blocks_a_window_and_an_outage_costs_neither_lock_nor_undo() {
     let mut started = desk.start(&format!("run cases {}", relay.flag(&cluster, &desk)));
     started.await_text("Wait for the test");
     relay.cut();
-    ["bad", "go"].iter().for_each(|value| cluster.patch("cm/signal", &format!("{{data: {{v: {value}}}}}")));
+    for value in ["bad", "go"] {
+        cluster.patch("cm/signal", &format!("{{data: {{v: {value}}}}}"));
+    }
     cluster.restart_api();
     relay.mend();
     let run = started.finish().exits(3).judged("changes", "blocked", "blind");
@@ -71,8 +85,10 @@ fn lost_history_blocks_a_window_and_an_outage_costs_neither_lock_nor_undo() {
 
 #[test]
 fn a_lab_that_stays_away_blocks_and_keeps_its_undo() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
-    let (relay, before) = (Relay::to(&cluster), cluster.settings(&OWNED));
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
+    let relay = Relay::to(&cluster);
+    let before = cluster.settings(&OWNED);
     desk.case("changes", &format!("recover-within: 1s\n{}", CHANGES_THEN_WAITS.replace("within: 5m", "within: 4s")));
     let flag = relay.flag(&cluster, &desk);
     let mut started = desk.start(&format!("run cases --outage-wait 1s {flag}"));
@@ -88,15 +104,19 @@ fn a_lab_that_stays_away_blocks_and_keeps_its_undo() {
 
 #[test]
 fn a_write_whose_reply_is_lost_is_made_once_and_undone() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     cluster.patch("cm/patched", "{metadata: {finalizers: [example.com/first]}}");
-    let (relay, before, maps) =
-        (Relay::to(&cluster), cluster.settings(&OWNED), "/api/v1/namespaces/default/configmaps");
+    let relay = Relay::to(&cluster);
+    let before = cluster.settings(&OWNED);
+    let maps = "/api/v1/namespaces/default/configmaps";
     let append =
         "  - patch: {object: cm/patched, json: [{op: add, path: /metadata/finalizers/-, value: example.com/second}]}\n";
     desk.case("changes", &CHANGES_THEN_WAITS.replace("steps:\n", &format!("steps:\n{append}")));
     let writes = [format!("PATCH {maps}/patched"), format!("DELETE {maps}/deleted"), format!("POST {maps}")];
-    writes.iter().for_each(|write| relay.lose_reply_to(write));
+    for write in writes.iter() {
+        relay.lose_reply_to(write);
+    }
     relay.lose_reply_to("POST /api/v1/namespaces/operator-e2e/secrets");
     let mut started = desk.start(&format!("run cases {}", relay.flag(&cluster, &desk)));
     started.await_text("Wait for the test");
@@ -105,7 +125,9 @@ fn a_write_whose_reply_is_lost_is_made_once_and_undone() {
         relay.requests().iter().filter(|line| line.starts_with(write) && !line.contains("dryRun")).count()
     };
     assert_eq!(writes.each_ref().map(sent), [2, 1, 1], "the case has two patches");
-    writes.iter().for_each(|write| relay.lose_reply_to(write));
+    for write in writes.iter() {
+        relay.lose_reply_to(write);
+    }
     cluster.patch("cm/signal", "{data: {v: go}}");
     started.finish().exits(0);
     assert_eq!((cluster.settings(&OWNED), cluster.journal()), (before, vec![]));

@@ -20,8 +20,10 @@ fn short_lease() -> Desk {
 
 #[test]
 fn a_write_that_is_late_cannot_land_after_its_undo() {
-    let (cluster, desk) = (stocked_cluster(), short_lease());
-    let (relay, before) = (Relay::to(&cluster), cluster.settings(&OWNED));
+    let cluster = stocked_cluster();
+    let desk = short_lease();
+    let relay = Relay::to(&cluster);
+    let before = cluster.settings(&OWNED);
     let flag = relay.flag(&cluster, &desk);
     let actions = [
         ("patch: {object: cm/patched, merge: {data: {kept: new}}}", format!("PATCH {MAPS}/patched"), 4),
@@ -46,7 +48,8 @@ fn a_write_that_is_late_cannot_land_after_its_undo() {
 
 #[test]
 fn the_undo_sends_no_second_creation_while_its_first_may_land() {
-    let (cluster, desk) = (stocked_cluster(), short_lease());
+    let cluster = stocked_cluster();
+    let desk = short_lease();
     let relay = Relay::to(&cluster);
     desk.case("late", &format!("steps: [{{delete: cm/deleted, {ALIVE}}}]"));
     relay.doom(&format!("POST {MAPS}"), Fault::Late(Duration::from_millis(500)));
@@ -57,7 +60,8 @@ fn the_undo_sends_no_second_creation_while_its_first_may_land() {
 
 #[test]
 fn a_command_is_dead_before_its_undo_runs() {
-    let (cluster, desk) = (stocked_cluster(), short_lease());
+    let cluster = stocked_cluster();
+    let desk = short_lease();
     let sshd = Sshd::for_lab(&cluster, &desk);
     // It ignores the signal that a closed link sends, as it would never get one over a link that is only forgotten.
     let command = "trap '' TERM HUP PIPE; while :; do date >beat; sleep 0.05; done";
@@ -73,7 +77,8 @@ fn a_command_is_dead_before_its_undo_runs() {
 
 #[test]
 fn a_webhook_that_refuses_the_lock_is_put_back_by_the_run_and_by_restore() {
-    let (cluster, desk) = (stocked_cluster(), short_lease());
+    let cluster = stocked_cluster();
+    let desk = short_lease();
     cluster.create(
         "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: policy}, webhooks: [{
            name: down.example.test, clientConfig: {url: 'https://127.0.0.1:1'}, sideEffects: None, admissionReviewVersions: [v1],
@@ -94,7 +99,8 @@ fn a_webhook_that_refuses_the_lock_is_put_back_by_the_run_and_by_restore() {
 
 #[test]
 fn a_journal_that_is_deleted_is_stored_again() {
-    let (cluster, desk) = (stock(TestCluster::with_controllers(&[])), short_lease());
+    let cluster = stock(TestCluster::with_controllers(&[]));
+    let desk = short_lease();
     let before = cluster.settings(&OWNED);
     desk.case("deletes", &format!("steps: [{{delete: cm/deleted}}, {WAIT}]"));
     run_and_meddle(&cluster, &desk, &cluster.flag(), || cluster.delete("ns/operator-e2e")).exits(0);
@@ -113,7 +119,8 @@ fn a_journal_that_is_deleted_is_stored_again() {
 
 #[test]
 fn restore_gets_through_a_flaky_api_and_follows_a_type_to_its_new_version() {
-    let (cluster, desk) = (stocked_cluster(), short_lease());
+    let cluster = stocked_cluster();
+    let desk = short_lease();
     let versions =
         cluster.create(&definition("example.openshift.io", "Widget", ANYTHING))["spec"]["versions"][0].take();
     cluster.create(&definition("example.openshift.io", "Gadget", ANYTHING));
@@ -132,7 +139,8 @@ fn restore_gets_through_a_flaky_api_and_follows_a_type_to_its_new_version() {
         ),
     );
     run_and_kill(&cluster, &desk);
-    let (mut old, mut new) = (versions.clone(), versions);
+    let mut old = versions.clone();
+    let mut new = versions;
     (old["served"], old["storage"], new["name"]) = (false.into(), false.into(), "v2".into());
     cluster.patch("crd/widgets.example.openshift.io", &json!({"spec": {"versions": [old, new]}}).to_string());
     cluster.delete("crd/gadgets.example.openshift.io");
@@ -146,7 +154,8 @@ fn restore_gets_through_a_flaky_api_and_follows_a_type_to_its_new_version() {
 
 #[test]
 fn a_finalizer_of_the_cases_own_does_not_keep_its_object() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let held = "{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [example.test/hold]}}";
     desk.case("holds", &format!("recover-within: 6s\nsteps: [{{apply: {held}, {ALIVE}}}]"));
     desk.run(&format!("run cases {}", cluster.flag())).exits(0);
@@ -155,7 +164,8 @@ fn a_finalizer_of_the_cases_own_does_not_keep_its_object() {
 
 #[test]
 fn a_credential_plugin_that_hangs_does_not_keep_a_signal_from_ending_the_run() {
-    let (cluster, desk) = (stocked_cluster(), short_lease());
+    let cluster = stocked_cluster();
+    let desk = short_lease();
     let mut config = cluster.kubeconfig_for(&format!("https://127.0.0.1:{}", cluster.port()));
     let status = json!({"token": config["users"][0]["user"]["token"], "expirationTimestamp": "2020-01-01T00:00:00Z"});
     let credential =

@@ -31,8 +31,8 @@ fn importer(reply: &'static str, status: &'static str, log: &'static str) -> Str
                 .take(header("content-length").map_or(0, |length| length.parse().unwrap()))
                 .read_to_string(&mut body)
                 .unwrap();
-            let (request, is_first) =
-                (head[0].replace("/polarion/import/", "").replace("testcase", "xunit"), asked.insert(head[0].clone()));
+            let request = head[0].replace("/polarion/import/", "").replace("testcase", "xunit");
+            let is_first = asked.insert(head[0].clone());
             let (code, text) = match request.trim_end_matches(" HTTP/1.1") {
                 _ if header("authorization") != Some("Basic cWU6cGxhbnRlZC1wYXNz") => (401, String::new()),
                 "POST xunit" => (
@@ -101,7 +101,8 @@ fn an_upload_follows_its_job(
 
 #[test]
 fn stand_in_results_and_wrong_credentials_are_refused_and_test_cases_are_sent() {
-    let (url, desk) = (accepting_importer(), desk("planted-pass"));
+    let url = accepting_importer();
+    let desk = desk("planted-pass");
     desk.run(&format!("polarion upload stand-ins --url {url}")).exits(2).says("stand-in operators");
     desk.run(&format!("polarion upload night/junit_operator-e2e.xml --url {url}"))
         .exits(2)

@@ -40,7 +40,8 @@ fn state(object: Option<&Value>, conditions: &[&str]) -> String {
 
 /// The states that `name` went through, from its last before the note `from` up to the note `to`.
 fn recorded(recording: &str, name: &str, from: &str, to: &str, conditions: &[&str]) -> Vec<String> {
-    let (mut states, mut has_begun) = (Vec::new(), false);
+    let mut states = Vec::new();
+    let mut has_begun = false;
     for line in std::fs::read_to_string(reference(&format!("recordings/{recording}.jsonl"))).unwrap().lines() {
         let row: Value = serde_json::from_str(line).unwrap();
         match row["note"].as_str() {
@@ -69,7 +70,8 @@ struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     fn new(cluster: &'a TestCluster, object: &str, conditions: &'a [&'a str]) -> Self {
-        let (target, mut feed) = (cluster.target(object), cluster.direct.recorder.feed());
+        let target = cluster.target(object);
+        let mut feed = cluster.direct.watch_pool.feed();
         cluster.runtime.block_on(feed.include(&target)).unwrap();
         let states = vec![state(feed.present(&target).first().map(AsRef::as_ref), conditions)];
         Self { cluster, feed, name: target.objects.name.unwrap(), conditions, states }
@@ -124,8 +126,8 @@ fn a_stand_in_follows_its_recording(
 ) {
     let cluster =
         TestCluster::with(&SandboxOptions { disconnected: recording.ends_with("disconnected"), ..options(release) });
-    let (mut observer, saved) =
-        (Observer::new(&cluster, &format!("co/{operator}"), &CORE), cluster.settings(&["provisioning"]));
+    let mut observer = Observer::new(&cluster, &format!("co/{operator}"), &CORE);
+    let saved = cluster.settings(&["provisioning"]);
     for action in actions {
         match action.split_once(' ').unwrap_or((action, "")) {
             ("delete", object) => cluster.delete(object),
@@ -153,8 +155,8 @@ fn a_stand_in_follows_its_recording(
 fn an_upgrade_follows_its_recording() {
     const OF_VERSION: [&str; 3] = ["ReleaseAccepted", "Available", "Failing"];
     let cluster = TestCluster::with(&options("5.0"));
-    let (names, image) =
-        (["machine-api", "baremetal", OCM], format!("example.invalid/ocp/release@sha256:{}", "1".repeat(64)));
+    let names = ["machine-api", "baremetal", OCM];
+    let image = format!("example.invalid/ocp/release@sha256:{}", "1".repeat(64));
     let mut observers = names.map(|name| Observer::new(&cluster, &format!("co/{name}"), &CORE));
     let mut version = Observer::new(&cluster, "clusterversion/version", &OF_VERSION);
     let autoscaler = Status::of(&cluster.get("co/cluster-autoscaler"));

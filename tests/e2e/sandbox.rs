@@ -72,8 +72,9 @@ fn downloads_are_checked_against_their_checksums(#[values("", "kube-apiserver", 
         header.set_size(name.len() as u64);
         archive.append_data(&mut header, format!("etcd-v3.5.16/{name}"), name.as_bytes()).unwrap();
     }
-    let (archive, mut files, mut sums) =
-        (archive.into_inner().unwrap().finish().unwrap(), HashMap::new(), String::new());
+    let archive = archive.into_inner().unwrap().finish().unwrap();
+    let mut files = HashMap::new();
+    let mut sums = String::new();
     let checksum = |name: &str, content: &[u8]| sha256(if name == tampered { b"other" } else { content });
     for name in ["amd64", "arm64"].map(|architecture| format!("etcd-v3.5.16-linux-{architecture}.tar.gz")) {
         sums += &format!("{}  {name}\n", checksum("etcd", &archive));
@@ -86,7 +87,8 @@ fn downloads_are_checked_against_their_checksums(#[values("", "kube-apiserver", 
         ]);
     }
     files.insert("SHA256SUMS".into(), sums.into());
-    let (url, desk) = (serve(files), Desk::new());
+    let url = serve(files);
+    let desk = Desk::new();
     let outcome = from_releases(&Releases { kubernetes: url.clone(), etcd: url }, &desk.path(""));
     if tampered.is_empty() {
         outcome.unwrap();

@@ -13,10 +13,8 @@ use crate::undo::{ALIVE, WAIT, run_and_meddle, run_up_to_the_wait, stock, stocke
 
 #[test]
 fn planted_secrets_reach_no_output_at_any_log_level() {
-    let (cluster, desk) = (
-        TestCluster::sandbox(),
-        Desk::new().with("RUST_LOG", "trace").with("BUILD_URL", "https://ci:planted-job@ci.example.com/1"),
-    );
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new().with("RUST_LOG", "trace").with("BUILD_URL", "https://ci:planted-job@ci.example.com/1");
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
     let last_applied = json!({"kubectl.kubernetes.io/last-applied-configuration": json!({"stringData": {"key": "planted-earlier"}}).to_string()});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "annotations": last_applied}, "stringData": {"key": "planted-stored", "pin": "Zq7!"}});
@@ -73,7 +71,8 @@ fn assert_no_leak(output: &str) {
 
 #[test]
 fn credentials_in_ordinary_objects_reach_no_output() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let file = utf8_percent_encode(r#"{"auths":{"quay.example":{"auth":"planted-in-a-url"}}}"#, NON_ALPHANUMERIC);
     cluster.create(&definition("example.test", "Ignition", ANYTHING));
     cluster.create(&format!(
@@ -97,7 +96,8 @@ fn credentials_in_ordinary_objects_reach_no_output() {
 
 #[test]
 fn a_secret_that_is_newer_than_the_run_is_hidden_in_what_was_written_before() {
-    let (cluster, desk) = (stock(TestCluster::sandbox()), Desk::new());
+    let cluster = stock(TestCluster::sandbox());
+    let desk = Desk::new();
     cluster.operator("leaky");
     desk.case("fails", &format!("steps: [{WAIT}, {{expect: [{{object: co/leaky, is: healthy}}]}}]"));
     let started = run_up_to_the_wait(&cluster, &desk, &cluster.flag());
@@ -120,7 +120,8 @@ fn a_secret_that_is_newer_than_the_run_is_hidden_in_what_was_written_before() {
 
 #[test]
 fn hiding_a_word_changes_no_verdict() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     cluster.operator("worded");
     cluster.set_available("worded", "False", "");
     cluster.create(&secret("words", "Scripted"));
@@ -135,7 +136,8 @@ fn hiding_a_word_changes_no_verdict() {
 
 #[test]
 fn the_secrets_of_a_namespace_are_read_however_a_case_reaches_it() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let sshd = Sshd::for_lab(&cluster, &desk);
     let elsewhere =
         |value| secret(value, &format!("{value}-planted")).replace(r#""name""#, r#""namespace":"kube-public","name""#);
@@ -163,7 +165,8 @@ fn the_secrets_of_a_namespace_are_read_however_a_case_reaches_it() {
 
 #[test]
 fn credentials_in_a_case_file_reach_no_output() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let variable = r#"'.spec.containers[0].env[?(@.name=="DB_PASSWORD")].value'"#;
     let expect = format!("[{{object: pod/p, is: {{{variable}: planted-1, .data.password: {{not: planted-2}}}}}}]");
     desk.case("rows", &format!("for-each: [{{password: planted-3}}]\nsteps: [{{expect: {expect}}}]"));
@@ -175,7 +178,8 @@ fn credentials_in_a_case_file_reach_no_output() {
 
 #[test]
 fn credentials_around_a_kubeconfig_reach_no_output() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let mut proxied = cluster.kubeconfig_for("https://127.0.0.1:1");
     let mut with_plugin = proxied.clone();
     proxied["clusters"][0]["cluster"]["proxy-url"] = "me@corp:planted-1@127.0.0.1:1".into();
@@ -189,7 +193,8 @@ fn credentials_around_a_kubeconfig_reach_no_output() {
 
 #[test]
 fn evidence_leaves_out_the_logs_of_a_namespace_whose_secrets_it_may_not_read() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     cluster.create("{apiVersion: v1, kind: Event, metadata: {name: e}, involvedObject: {namespace: default}, message: saw planted-unread}");
     let rules = "[{apiGroups: [''], resources: [configmaps, events, pods], verbs: [get, list, watch]}]";
     desk.write("reader", cluster.kubeconfig_with_rules("reader", rules).to_string());
@@ -202,7 +207,8 @@ fn evidence_leaves_out_the_logs_of_a_namespace_whose_secrets_it_may_not_read() {
 
 #[test]
 fn a_hundred_large_secrets_cost_under_100_mb() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let mut random = fastrand::Rng::with_seed(1);
     let mut line = || (0..63).map(|_| random.alphanumeric()).chain(['\n']).collect::<String>();
     let file: String = (0..15_600).map(|_| line()).collect();

@@ -20,8 +20,10 @@ steps:
   - expect: [{object: cm/signal, settles: {.data.v: go}, for: 20ms, within: 2m}]";
 
 fn soak(seeds: impl Iterator<Item = u64>) {
-    let (mut cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
-    let (relay, before) = (Relay::to(&cluster), cluster.settings(&OWNED));
+    let mut cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
+    let relay = Relay::to(&cluster);
+    let before = cluster.settings(&OWNED);
     desk.case("soak", CASE);
     let command = format!("run cases {}", relay.flag(&cluster, &desk));
     cluster.patch("cm/signal", "{data: {v: go}}");
@@ -30,7 +32,8 @@ fn soak(seeds: impl Iterator<Item = u64>) {
     let whole_run = clock.elapsed();
     for seed in seeds {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (fault, is_planted) = (["kill", "cut", "restart"][seed as usize % 3], seed % 3 != 0 && random.bool());
+        let fault = ["kill", "cut", "restart"][seed as usize % 3];
+        let is_planted = seed % 3 != 0 && random.bool();
         // With a planted violation the case is held open until it has happened, so a pass would be a false one.
         cluster.patch("cm/signal", if is_planted { "{data: {v: wait}}" } else { "{data: {v: go}}" });
         let mut started = desk.start(&command);

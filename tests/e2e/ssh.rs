@@ -58,7 +58,8 @@ fn founding_cases(target: &str) -> String {
 
 #[test]
 fn the_founding_cases_run_with_nothing_but_the_destination() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     let sshd = Sshd::for_lab(&cluster, &desk);
     desk.run(&founding_cases(&format!("--ssh {}", sshd.destination())))
         .exits(0)
@@ -69,10 +70,15 @@ fn the_founding_cases_run_with_nothing_but_the_destination() {
 
 #[test]
 fn the_founding_cases_run_behind_a_jump_host_over_ipv6() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
-    let (bastion, lab_host, api) = (Sshd::start("192.0.2.1"), Sshd::start("::1"), cluster.port());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
+    let bastion = Sshd::start("192.0.2.1");
+    let lab_host = Sshd::start("::1");
+    let api = cluster.port();
     lab_host.serve(&cluster, forward("::1", move |_| TcpStream::connect(("127.0.0.1", api)).unwrap()));
-    [&bastion, &lab_host].iter().for_each(|sshd| sshd.admit(&desk));
+    for sshd in [&bastion, &lab_host] {
+        sshd.admit(&desk);
+    }
     let hosts = format!(
         "Host lab7\n HostName inner.sandbox.invalid\n Port {}\n ProxyJump gate\nHost gate\n HostName ::1\n Port {}\nHost *\n User kni\n",
         lab_host.port, bastion.port
@@ -87,9 +93,11 @@ fn the_founding_cases_run_behind_a_jump_host_over_ipv6() {
 
 #[test]
 fn each_way_to_log_in_works_and_each_refusal_names_its_fix() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let sshd = Sshd::for_lab(&cluster, &desk);
-    let (known, login) = (sshd.known_hosts_line("127.0.0.1"), format!("--ssh {}", sshd.destination()));
+    let known = sshd.known_hosts_line("127.0.0.1");
+    let login = format!("--ssh {}", sshd.destination());
     let run = |desk: &Desk, known_hosts: &str, target: &str| {
         desk.case("looks", LOOKS);
         desk.write(".ssh/known_hosts", known_hosts);
@@ -164,7 +172,8 @@ fn each_way_to_log_in_works_and_each_refusal_names_its_fix() {
 
 #[test]
 fn kubeconfigs_with_a_proxy_work_and_those_that_would_act_here_do_not() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new().with("NO_PROXY", "invalid,"));
+    let cluster = TestCluster::bare();
+    let desk = Desk::new().with("NO_PROXY", "invalid,");
     let sshd = Sshd::for_lab(&cluster, &desk);
     desk.case("looks", LOOKS);
     let fetched = |config: &serde_json::Value| {
@@ -193,7 +202,8 @@ fn kubeconfigs_with_a_proxy_work_and_those_that_would_act_here_do_not() {
 
 #[test]
 fn the_tunnel_is_closed_to_other_users_and_to_other_destinations() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let sshd = Sshd::for_lab(&cluster, &desk);
     let ssh = Destination {
         identity: Some(desk.path(".ssh/id_ed25519")),
@@ -206,7 +216,8 @@ fn the_tunnel_is_closed_to_other_users_and_to_other_destinations() {
     let url = access.host().unwrap().tunnel.url();
     let (credentials, address) = url.trim_start_matches("http://").split_once('@').unwrap();
     let ask = |target: &str, credentials: &str| {
-        let (mut stream, mut status) = (TcpStream::connect(address).unwrap(), [0; 12]);
+        let mut stream = TcpStream::connect(address).unwrap();
+        let mut status = [0; 12];
         write!(
             stream,
             "CONNECT {target} HTTP/1.1\r\nProxy-Authorization: {}\r\n\r\n",
@@ -224,8 +235,10 @@ fn the_tunnel_is_closed_to_other_users_and_to_other_destinations() {
 
 #[test]
 fn sshd_killed_mid_case_costs_nothing_if_it_returns() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
-    let (mut sshd, before) = (Sshd::for_lab(&cluster, &desk), cluster.settings(&OWNED));
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
+    let mut sshd = Sshd::for_lab(&cluster, &desk);
+    let before = cluster.settings(&OWNED);
     desk.case("changes", CHANGES_THEN_WAITS);
     desk.case("command", "steps: [{run: {command: 'touch started; sleep 60', exit: 0}}]");
     let mut started = desk.start(&format!("run cases --ssh {}", sshd.destination()));
@@ -247,8 +260,10 @@ fn sshd_killed_mid_case_costs_nothing_if_it_returns() {
 
 #[test]
 fn commands_run_on_the_lab_host_and_on_nodes() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new().with("E2E_LEASE_SECONDS", "1"));
-    let (sshd, node) = (Sshd::for_lab(&cluster, &desk), Sshd::start("192.0.2.1"));
+    let cluster = TestCluster::bare();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
+    let sshd = Sshd::for_lab(&cluster, &desk);
+    let node = Sshd::start("192.0.2.1");
     cluster.create("{apiVersion: v1, kind: Node, metadata: {name: w0}, status: {addresses: [{type: InternalIP, address: 127.0.0.1}]}}");
     cluster.config_map("odd", r#"{v: "a'; touch injected; $(touch injected)"}"#);
     cluster.create("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: planted-value}}");

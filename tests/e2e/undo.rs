@@ -59,10 +59,12 @@ pub fn stock(cluster: TestCluster) -> TestCluster {
 
 #[test]
 fn operators_settings_come_back_after_a_pass_and_after_a_failure_while_terminating() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     cluster.patch("configs.samples/cluster", "{spec: {managementState: Removed}}");
     let touched = ["provisioning", "configs.samples", "openshiftcontrollermanager"];
-    let (before, target) = (cluster.settings(&touched), format!("{} --time-scale 0.05", cluster.flag()));
+    let before = cluster.settings(&touched);
+    let target = format!("{} --time-scale 0.05", cluster.flag());
     desk.run(&format!("run --id delete-provisioning-cr,delete-samples-config,unmanaged-operand-deleted {target}"))
         .exits(0)
         .says("3 passed");
@@ -93,7 +95,8 @@ steps:
 
 #[test]
 fn an_operand_is_created_only_as_a_last_resort() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let owner = cluster.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: owner}}");
     let reference =
         json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}]);
@@ -117,7 +120,8 @@ steps:
 
 #[test]
 fn other_peoples_edits_stay() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     desk.case("changes", CHANGES_THEN_WAITS);
     let mut started = desk.start(&format!("run cases {}", cluster.flag()));
     started.await_text("Wait for the test");
@@ -133,7 +137,8 @@ fn other_peoples_edits_stay() {
 
 #[test]
 fn a_killed_run_is_restored_from_another_machine_or_by_the_next_run() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new().with("E2E_LEASE_SECONDS", "2"));
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "2");
     let before = cluster.settings(&OWNED);
     desk.case("changes", CHANGES_THEN_WAITS);
     let kill = || {
@@ -153,7 +158,9 @@ fn a_killed_run_is_restored_from_another_machine_or_by_the_next_run() {
     // The same journal on another cluster is left alone.
     let other = TestCluster::bare();
     other.create("{apiVersion: v1, kind: Namespace, metadata: {name: operator-e2e}}");
-    cluster.settings(&["secrets -n operator-e2e"]).iter().for_each(|entry| drop(other.create(&entry.to_string())));
+    for entry in cluster.settings(&["secrets -n operator-e2e"]).iter() {
+        drop(other.create(&entry.to_string()));
+    }
     Desk::new().run(&format!("restore {}", other.flag())).says("is from another cluster");
     assert_eq!(other.find("cm/deleted"), None);
 
@@ -171,13 +178,16 @@ fn a_killed_run_is_restored_from_another_machine_or_by_the_next_run() {
 
 #[test]
 fn back_to_back_signals_skip_neither_reports_nor_undo() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let before = cluster.settings(&OWNED);
     desk.case("changes", CHANGES_THEN_WAITS);
     desk.case("queued", CHANGES_THEN_WAITS);
     let mut started = desk.start(&format!("run cases {}", cluster.flag()));
     started.await_text("Wait for the test");
-    [Signal::INT, Signal::TERM, Signal::INT].into_iter().for_each(|signal| started.signal(signal));
+    for signal in [Signal::INT, Signal::TERM, Signal::INT] {
+        started.signal(signal);
+    }
     let run = started.finish().exits(3).judged("changes", "blocked", "interrupted").judged(
         "queued",
         "blocked",
@@ -191,25 +201,30 @@ fn back_to_back_signals_skip_neither_reports_nor_undo() {
 #[test]
 fn just_passes_signals_on() {
     // A `cargo` that builds nothing, and the binary under test where the recipe looks for it.
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     desk.write("target/release/.keep", "");
     std::os::unix::fs::symlink(crate::support::binary::BINARY, desk.path("target/release/operator-e2e")).unwrap();
     std::os::unix::fs::symlink("/bin/true", desk.path("cargo")).unwrap();
     desk.case("changes", CHANGES_THEN_WAITS);
-    let (before, mut just) = (cluster.settings(&OWNED), desk.command("just"));
+    let before = cluster.settings(&OWNED);
+    let mut just = desk.command("just");
     just.env("CARGO_TARGET_DIR", desk.path("target"))
         .env("PATH", format!("{}:{}", desk.path("").display(), std::env::var("PATH").unwrap()));
     just.arg("--justfile").arg(repository().join("justfile")).args(["e2e", "cases"]).args(cluster.flag().split(' '));
     let mut started = desk.spawn(&mut just);
     started.await_text("Wait for the test");
-    [Signal::INT, Signal::TERM].into_iter().for_each(|signal| started.signal(signal));
+    for signal in [Signal::INT, Signal::TERM] {
+        started.signal(signal);
+    }
     started.finish().judged("changes", "blocked", "interrupted");
     assert_eq!(cluster.settings(&OWNED), before);
 }
 
 #[test]
 fn a_refused_undo_is_retried_and_else_stays_in_the_journal() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     let before = cluster.settings(&OWNED);
     let refuse = || {
         cluster.create(
@@ -262,7 +277,8 @@ pub fn store_entry(cluster: &TestCluster, line: &str) -> anyhow::Result<String> 
 
 #[test]
 fn a_journal_of_format_2_is_applied() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: operator-e2e}}");
     cluster.create_as("unknown", "{apiVersion: v1, kind: ConfigMap, metadata: {name: new, labels: {test: owned}}}");
     let stored = include_str!("stored/format-2/journal.jsonl");
@@ -277,7 +293,8 @@ fn a_journal_of_format_2_is_applied() {
 
 #[test]
 fn a_journal_of_format_1_is_applied_and_a_newer_one_is_not() {
-    let (cluster, desk) = (stocked_cluster(), Desk::new());
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
     cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: operator-e2e}}");
     cluster.create(
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: created, annotations: {operator-e2e/created-by: marker}}}",

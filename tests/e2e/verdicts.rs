@@ -9,7 +9,8 @@ use crate::support::cluster::TestCluster;
 
 #[test]
 fn nothing_passes_by_accident() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     let rows = [
         (
             "true-all-along",
@@ -92,7 +93,9 @@ fn nothing_passes_by_accident() {
         ("never-existed", "object: co/other, stays: absent, for: 200ms, never-existed: true", "passed", ""),
         ("asks-for-absence", "object: co, is: {Failing: absent}", "passed", ""),
     ];
-    rows.iter().for_each(|(id, expectation, ..)| desk.case(id, &format!("steps: [{{expect: [{{{expectation}}}]}}]")));
+    for (id, expectation, ..) in rows.iter() {
+        desk.case(id, &format!("steps: [{{expect: [{{{expectation}}}]}}]"));
+    }
     desk.case("no-step", "throughout: [{object: co, never: {Degraded: True}}]\nsteps: [{when: {exists: co/other}, expect: [{object: co, is: present}]}]");
     desk.case("no-object", "steps: [{delete: cm/none, expect: [{object: cm/none, stays: absent, for: 1s}]}]");
     desk.case("destroys", "steps: [{delete: node/worker-0, expect: [{object: node/worker-0, is: absent}]}]");
@@ -117,7 +120,8 @@ fn nothing_passes_by_accident() {
 
 #[test]
 fn a_hundred_of_a_hundred_blips_fail_a_never() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     let rows: Vec<_> = (0..100).map(|index| format!("{{name: op{index}}}")).collect();
     (0..100).for_each(|index| cluster.operator(&format!("op{index}")));
     cluster.operator("flapping");
@@ -146,7 +150,8 @@ fn a_hundred_of_a_hundred_blips_fail_a_never() {
 
 #[test]
 fn a_step_without_an_action_begins_where_the_last_was_decided() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     cluster.config_map("a", "{v: '0'}");
     // The first step's proof of life takes a second, and the blip falls into it.
     desk.case("gapless", "steps:
@@ -154,13 +159,16 @@ fn a_step_without_an_action_begins_where_the_last_was_decided() {
   - {step: Second, expect: [{object: cm/a, never: {.data.v: bad}, for: 2m}]}");
     let mut started = desk.start(&format!("run cases {}", cluster.flag()));
     started.await_text("First");
-    ["'1'", "bad", "'1'"].iter().for_each(|value| cluster.patch("cm/a", &format!("{{data: {{v: {value}}}}}")));
+    for value in ["'1'", "bad", "'1'"] {
+        cluster.patch("cm/a", &format!("{{data: {{v: {value}}}}}"));
+    }
     started.finish().exits(1).judged("gapless", "failed", "step 2: Second");
 }
 
 #[test]
 fn gates_block_and_name_their_cause() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     cluster.config_map("a", "{v: '0'}");
     cluster.operator("sick");
     cluster.set_available("sick", "False", "down since yesterday");
@@ -200,18 +208,23 @@ fn gates_block_and_name_their_cause() {
 
 #[test]
 fn independent_cases_overlap_and_others_do_not() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     let waits = |mine: &str, awaited: &str| {
         format!(
             "disturbs: []\nsteps: [{{patch: {{object: cm/{mine}, merge: {{data: {{v: x}}}}}}, expect: [{{object: cm/{awaited}, settles: {{.data.v: go}}, for: 10ms, within: 2m}}]}}]"
         )
     };
-    ["a", "b", "signal"].iter().for_each(|name| cluster.config_map(name, "{v: '0'}"));
-    [("first", "a"), ("second", "b"), ("rival", "a")]
-        .iter()
-        .for_each(|(id, mine)| desk.case(id, &waits(mine, "signal")));
+    for name in ["a", "b", "signal"] {
+        cluster.config_map(name, "{v: '0'}");
+    }
+    for (id, mine) in [("first", "a"), ("second", "b"), ("rival", "a")] {
+        desk.case(id, &waits(mine, "signal"));
+    }
     let mut started = desk.start(&format!("run cases {}", cluster.flag()));
-    ["first: oc patch", "second: oc patch"].iter().for_each(|step| started.await_text(step));
+    for step in ["first: oc patch", "second: oc patch"] {
+        started.await_text(step);
+    }
     cluster.patch("cm/signal", "{data: {v: go}}");
     let span = |case: Value| ["from", "to"].map(|end| case["attempts"][0][end].as_f64().unwrap());
     let run = started.finish().exits(0);
@@ -223,7 +236,8 @@ fn independent_cases_overlap_and_others_do_not() {
 
 #[test]
 fn known_issues_excuse_only_what_they_describe() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     desk.case("strict", "disturbs: [baremetal]
 steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/baremetal, stays: {Available: True, Progressing: False}, for: 20s}]}]");
     let run = |entry: &str| {
@@ -249,8 +263,11 @@ steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/b
 
 #[test]
 fn a_known_fault_does_not_hide_another_in_the_same_check() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
-    ["a", "b"].iter().for_each(|name| cluster.config_map(name, "{v: fine}"));
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
+    for name in ["a", "b"] {
+        cluster.config_map(name, "{v: fine}");
+    }
     desk.write("known.yaml", "- {bug: b, case: all, message: 'a: .*known', expires: 2999-01-01}");
     let run = |second: &str| {
         let set =
@@ -271,7 +288,8 @@ fn a_known_fault_does_not_hide_another_in_the_same_check() {
 
 #[test]
 fn a_refused_upgrade_ends_with_its_message_and_is_withdrawn() {
-    let (cluster, desk) = (TestCluster::sandbox(), Desk::new());
+    let cluster = TestCluster::sandbox();
+    let desk = Desk::new();
     let upgrade = format!(
         "run --id upgrade-transition-times --time-scale 0.1 {} --upgrade-to example.invalid/release@sha256:{}",
         cluster.flag(),
@@ -290,7 +308,8 @@ fn a_refused_upgrade_ends_with_its_message_and_is_withdrawn() {
 
 #[test]
 fn a_mixed_outcome_is_no_pass_and_a_baseline_tells_what_is_new() {
-    let (cluster, desk) = (TestCluster::bare(), Desk::new());
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
     cluster.config_map("a", "{v: '0'}");
     desk.case("flaky", "steps: [{step: Wait, expect: [{object: cm/a, is: {.data.v: 0}}, {object: cm/a, becomes: {.data.v: 1}, within: 2m}]}]");
     let mut started = desk.start(&format!("run cases --repeat 2 {}", cluster.flag()));

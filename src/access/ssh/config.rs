@@ -53,7 +53,7 @@ impl FromStr for Destination {
 
 /// Everything needed to log in to one host.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct SshSettings {
     pub host: String,
     pub port: u16,
     pub user: String,
@@ -70,7 +70,7 @@ pub struct Settings {
     pub proxy_command: Option<String>,
 }
 
-impl Settings {
+impl SshSettings {
     /// Fills in what ssh_config says about `destination`.
     pub async fn resolve(destination: &Destination) -> Result<Self> {
         let dump = openssh_settings(destination).await?;

@@ -10,7 +10,7 @@ use socket2::{Socket, TcpKeepalive};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::{Mutex, Semaphore};
 
-use super::config::{Destination, Settings};
+use super::config::{Destination, SshSettings};
 use super::login::log_in;
 use super::pump::{Link, OpenError, Preload, Purpose};
 use crate::access::shell::{self, Output};
@@ -24,7 +24,7 @@ const REST_AFTER_A_HANG: Duration = Duration::from_secs(20);
 
 /// One SSH host, with a connection that is opened again when it drops.
 pub struct SshHost {
-    settings: Settings,
+    settings: SshSettings,
     via: Option<Arc<SshHost>>,
     link: Mutex<Option<Arc<Link>>>,
     commands: Semaphore,
@@ -33,7 +33,7 @@ pub struct SshHost {
 }
 
 impl SshHost {
-    fn new(settings: Settings, via: Option<Arc<Self>>) -> Arc<Self> {
+    fn new(settings: SshSettings, via: Option<Arc<Self>>) -> Arc<Self> {
         Arc::new(Self {
             settings,
             via,
@@ -45,7 +45,7 @@ impl SshHost {
 
     /// Works out the route. The connection is made on first use.
     pub async fn resolve(destination: &Destination) -> Result<Arc<Self>> {
-        let mut hops = vec![Settings::resolve(destination).await?];
+        let mut hops = vec![SshSettings::resolve(destination).await?];
         // As in OpenSSH, only the first hop's own jumps count.
         while let Some(jumps) = hops.last().map(|hop| hop.jump.clone()).filter(|jumps| !jumps.is_empty()) {
             ensure!(
@@ -55,7 +55,7 @@ impl SshHost {
             );
             for mut jump in jumps.into_iter().rev() {
                 jump.known_hosts = jump.known_hosts.or(destination.known_hosts.clone());
-                let mut settings = Settings::resolve(&jump).await?;
+                let mut settings = SshSettings::resolve(&jump).await?;
                 settings.identities.extend(destination.identity.clone());
                 hops.push(settings);
             }
@@ -70,18 +70,18 @@ impl SshHost {
         key_name: &str,
         pins: PathBuf,
     ) -> Result<Arc<Self>> {
-        let mut settings = Settings::resolve(destination).await?;
+        let mut settings = SshSettings::resolve(destination).await?;
         if destination.identity.is_none() {
             settings.identities = via.settings.identities.clone();
         }
         let settings =
-            Settings { key_name: key_name.to_owned(), known_hosts: vec![pins], pin_on_first_use: true, ..settings };
+            SshSettings { key_name: key_name.to_owned(), known_hosts: vec![pins], pin_on_first_use: true, ..settings };
         Ok(Self::new(settings, Some(via.clone())))
     }
 
     /// What messages call it.
     pub fn name(&self) -> String {
-        let Settings { user, host, port, .. } = &self.settings;
+        let SshSettings { user, host, port, .. } = &self.settings;
         match (*port, host.contains(':')) {
             (22, _) => format!("{user}@{host}"),
             (_, true) => format!("{user}@[{host}]:{port}"),
@@ -166,7 +166,8 @@ impl SshHost {
             return Ok(link.clone());
         }
         let socket = self.transport().await?;
-        let (second, settings) = (socket.try_clone()?, self.settings.clone());
+        let second = socket.try_clone()?;
+        let settings = self.settings.clone();
         let session = tokio::task::spawn_blocking(move || log_in(socket, &settings)).await??;
         tracing::debug!("connected: {}", self.route());
         Ok(current.insert(Arc::new(Link::start(session, second)?)).clone())
@@ -175,13 +176,14 @@ impl SshHost {
     /// Boxed, because a jump host's connection is made the same way.
     fn transport(&self) -> futures::future::BoxFuture<'_, Result<Socket>> {
         Box::pin(async move {
-            let Settings { host, port, proxy_command, .. } = &self.settings;
+            let SshSettings { host, port, proxy_command, .. } = &self.settings;
             if let Some(via) = &self.via {
                 return Ok(via.open_stream(host, *port).await?.into_std()?.into());
             }
             if let Some(command) = proxy_command {
                 let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-                let (input, output) = (OwnedFd::from(theirs.try_clone()?), OwnedFd::from(theirs));
+                let input = OwnedFd::from(theirs.try_clone()?);
+                let output = OwnedFd::from(theirs);
                 // In its own process group, so that Ctrl-C leaves the route up for the undo.
                 let mut proxy = tokio::process::Command::new("sh");
                 proxy

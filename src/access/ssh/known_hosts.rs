@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use ring::{digest, hmac};
 use wildmatch::WildMatch;
 
-use super::config::Settings;
+use super::config::SshSettings;
 use crate::text::shell_word;
 
 struct Entry {
@@ -34,8 +34,9 @@ fn names_host(patterns: &str, name: &str) -> bool {
 
 impl KnownKeys {
     /// Reads the files that the settings name.
-    pub fn load(settings: &Settings) -> Result<Self> {
-        let (name, mut entries) = (settings.key_name.to_lowercase(), Vec::new());
+    pub fn load(settings: &SshSettings) -> Result<Self> {
+        let name = settings.key_name.to_lowercase();
+        let mut entries = Vec::new();
         for file in settings.known_hosts.iter().filter(|file| file.exists()) {
             let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
             for (index, line) in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().enumerate() {
@@ -77,7 +78,7 @@ impl KnownKeys {
     }
 
     /// Refuses a host key that these files do not vouch for.
-    pub fn verify(&self, settings: &Settings, key: &[u8]) -> Result<()> {
+    pub fn verify(&self, settings: &SshSettings, key: &[u8]) -> Result<()> {
         let name = &settings.key_name;
         let fingerprint = format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest::digest(&digest::SHA256, key)));
         let place = |entry: &Entry| format!("{}:{}", entry.place.0.display(), entry.place.1);

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use socket2::Socket;
 use ssh2::{KeyboardInteractivePrompt, MethodType, Prompt, Session};
 
-use super::config::Settings;
+use super::config::SshSettings;
 use super::known_hosts::KnownKeys;
 use crate::access::files::secret_from_env;
 
@@ -16,7 +16,7 @@ const CIPHERS: &str =
     "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr";
 
 /// Checks the host's key, and authenticates.
-pub fn log_in(socket: Socket, settings: &Settings) -> Result<Session> {
+pub fn log_in(socket: Socket, settings: &SshSettings) -> Result<Session> {
     let known = KnownKeys::load(settings)?;
     let mut session = Session::new()?;
     session.set_tcp_stream(socket);
@@ -32,8 +32,9 @@ pub fn log_in(socket: Socket, settings: &Settings) -> Result<Session> {
     Ok(session)
 }
 
-fn authenticate(session: &Session, settings: &Settings) -> Result<()> {
-    let (user, mut tried) = (&settings.user, Vec::new());
+fn authenticate(session: &Session, settings: &SshSettings) -> Result<()> {
+    let user = &settings.user;
+    let mut tried = Vec::new();
     let passphrase = secret_from_env("E2E_SSH_PASSPHRASE");
     // Files come first: sshd allows only a few attempts, and an agent can hold many keys.
     for file in settings.identities.iter().filter(|file| file.exists()) {
@@ -80,7 +81,7 @@ fn authenticate(session: &Session, settings: &Settings) -> Result<()> {
 }
 
 /// Tries each key of the agent; `userauth_agent` would try only the first. Returns how many were tried.
-fn try_agent(session: &Session, settings: &Settings) -> Result<usize> {
+fn try_agent(session: &Session, settings: &SshSettings) -> Result<usize> {
     let Some(socket) = &settings.agent else { return Ok(0) };
     let mut agent = session.agent()?;
     if !socket.as_os_str().is_empty() {

@@ -64,7 +64,8 @@ impl Link {
         woken.set_nonblocking(true)?;
         session.set_blocking(false);
         session.set_keepalive(true, KEEPALIVE_SECONDS);
-        let (waiting, buffer) = (VecDeque::new(), vec![0; CHUNK]);
+        let waiting = VecDeque::new();
+        let buffer = vec![0; CHUNK];
         let pump = Pump {
             bridges: Vec::new(),
             closing: Vec::new(),
@@ -148,7 +149,9 @@ impl Pump {
             }
         }
         self.transport.shutdown(Shutdown::Both).ok();
-        self.bridges.iter().for_each(|bridge| drop(bridge.socket.shutdown(Shutdown::Both)));
+        for bridge in self.bridges.iter() {
+            drop(bridge.socket.shutdown(Shutdown::Both));
+        }
     }
 
     fn is_idle(&self) -> bool {
@@ -202,7 +205,8 @@ impl Pump {
     }
 
     fn move_bytes(&mut self) -> bool {
-        let (mut moved, mut index) = (false, 0);
+        let mut moved = false;
+        let mut index = 0;
         while let Some(bridge) = self.bridges.get_mut(index) {
             match bridge.step(&mut self.buffer, &mut self.heard) {
                 Ok(stepped) => (moved, index) = (moved || stepped, index + 1),
@@ -244,7 +248,8 @@ impl Pump {
         let timeout =
             if awaits_answer { Timespec { tv_sec: 0, tv_nsec: 2_000_000 } } else { Timespec { tv_sec: 1, tv_nsec: 0 } };
         rustix::io::retry_on_intr(|| poll(&mut sockets, Some(&timeout)))?;
-        let (transport, is_woken) = (sockets[0].revents(), !sockets[1].revents().is_empty());
+        let transport = sockets[0].revents();
+        let is_woken = !sockets[1].revents().is_empty();
         if transport.contains(PollFlags::IN) {
             self.heard = Instant::now();
         }

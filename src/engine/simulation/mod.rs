@@ -61,7 +61,7 @@ async fn play(case: &Case, history: &History) -> ((Verdict, String), Vec<String>
     let config = kube::Config::new("http://simulated.invalid".parse().unwrap());
     let access = Access { config, host: None, lab: Default::default(), route: String::new() };
     let cluster = Cluster::over(access, api, log).await.unwrap();
-    let _proving = cluster.recorder.prove_the_link();
+    let _proving = cluster.watch_pool.prove_the_link();
     let verdict = verdict_on(case, Live::new(&cluster, Some((String::new(), Arc::default())))).await;
     let lines = std::mem::take(&mut stored.lock().1);
     (verdict, lines)
@@ -113,6 +113,15 @@ fn hold_to_the_truth(seeds: Range<u64>) {
 #[rstest::rstest]
 fn no_verdict_is_false(#[values(0, 1000)] first: u64) {
     hold_to_the_truth(first..first + 1000);
+}
+
+#[rstest::rstest]
+fn nor_is_one_of_the_rarest_kinds(
+    #[values(52_889, 56_183, 56_281, 57_950, 58_934, 61_656, 64_723, 64_893, 69_661)] seed: u64,
+) {
+    if let Err(report) = simulate(seed) {
+        panic!("{report}");
+    }
 }
 
 #[rstest::rstest]

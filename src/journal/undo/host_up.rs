@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::access::{Bmc, PowerState};
-use crate::journal::attempt::{Attempt, Outcome, waiting};
+use crate::journal::attempt::{Outcome, UndoTry, waiting};
 use crate::judge::Condition;
 use crate::object::text_at;
 
@@ -25,7 +25,7 @@ pub struct HostUp {
 }
 
 impl HostUp {
-    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<Outcome> {
+    pub(super) async fn attempt(&self, attempt: &mut UndoTry<'_>) -> Result<Outcome> {
         let is_due = attempt.progress.powered_on.is_none_or(|asked| asked.elapsed() > ASK_AGAIN_AFTER);
         if let Some(bmc) = self.bmc.as_ref().filter(|_| is_due) {
             bmc.request(attempt.cluster.access.host()?, PowerState::On).await?;
@@ -42,7 +42,7 @@ impl HostUp {
 
     /// Whether the request never reached the host. Ready proves nothing alone: it stays True for most of a minute
     /// after a host has gone.
-    async fn has_stayed_up(&self, attempt: &mut Attempt<'_>) -> Result<bool> {
+    async fn has_stayed_up(&self, attempt: &mut UndoTry<'_>) -> Result<bool> {
         if attempt.age < SHUTDOWN_TAKES {
             return Ok(false);
         }

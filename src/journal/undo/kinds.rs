@@ -12,7 +12,7 @@ use super::remove::Remove;
 use super::revert::Revert;
 use super::withdraw::Withdraw;
 use crate::api::ObjectId;
-use crate::journal::attempt::{Attempt, Outcome};
+use crate::journal::attempt::{Outcome, UndoTry};
 use crate::journal::lock::NAMESPACE;
 use crate::object::uid;
 use crate::redact;
@@ -148,7 +148,7 @@ impl Undo {
     }
 
     /// One attempt. `earlier` are the undos that come after this one, in the order of their changes.
-    pub(in crate::journal) async fn attempt(&self, attempt: &mut Attempt<'_>, earlier: &[&Self]) -> Result<Outcome> {
+    pub(in crate::journal) async fn attempt(&self, attempt: &mut UndoTry<'_>, earlier: &[&Self]) -> Result<Outcome> {
         match self {
             Self::Remove(remove) => remove.attempt(attempt).await,
             Self::Revert(revert) => revert.attempt(attempt, &reverts_of(&revert.object, earlier)).await,

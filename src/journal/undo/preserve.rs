@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::recreate::create_again;
 use crate::api::{Call, ObjectId, Resource, Target};
-use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
+use crate::journal::attempt::{Found, Licence, Outcome, UndoTry, waiting};
 use crate::object::comeback::exactly;
 use crate::object::kinds::{is_numbered, is_stamped_out};
 use crate::object::managers::{Manager, OURS, is_anonymous, lost_between};
@@ -40,7 +40,7 @@ pub struct Prune {
 
 /// Whether someone other than an operator has written `current` since it was `saved`. While the case ran, that is a
 /// person. Days may have passed since a run died, so then it is anyone who is not known to be an operator.
-async fn is_by_hand(attempt: &Attempt<'_>, saved: &Value, current: &Value) -> Result<bool> {
+async fn is_by_hand(attempt: &UndoTry<'_>, saved: &Value, current: &Value) -> Result<bool> {
     if attempt.licence == Licence::Forced {
         return Ok(false);
     }
@@ -57,7 +57,7 @@ async fn is_by_hand(attempt: &Attempt<'_>, saved: &Value, current: &Value) -> Re
 }
 
 impl Preserve {
-    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<Outcome> {
+    pub(super) async fn attempt(&self, attempt: &mut UndoTry<'_>) -> Result<Outcome> {
         let Some(Found { id, current }) = attempt.find(&self.object).await? else {
             return Ok(Outcome::Differs("gone, with its type".into()));
         };
@@ -93,7 +93,7 @@ impl Preserve {
     }
 
     /// The images that were pushed to a stream are in its status alone, and no controller would find them again.
-    async fn with_its_images(&self, attempt: &Attempt<'_>, id: &ObjectId, stream: Value) -> Result<Value> {
+    async fn with_its_images(&self, attempt: &UndoTry<'_>, id: &ObjectId, stream: Value) -> Result<Value> {
         if !id.resource.is("image.openshift.io", "imagestreams") || uid(&stream) == uid(&self.saved) {
             return Ok(stream);
         }
@@ -112,7 +112,7 @@ impl Preserve {
 }
 
 impl Prune {
-    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<Outcome> {
+    pub(super) async fn attempt(&self, attempt: &mut UndoTry<'_>) -> Result<Outcome> {
         let Some(resource) = attempt.cluster.served(&self.resource).await? else { return Ok(Outcome::Done) };
         let target = Target::new(resource, &self.selection.parse().map_err(anyhow::Error::msg)?);
         let mut is_terminating_one = false;

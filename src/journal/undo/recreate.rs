@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{ApiError, Call, ObjectId, Target};
-use crate::journal::attempt::{Attempt, Found, Licence, Outcome, waiting};
+use crate::journal::attempt::{Found, Licence, Outcome, UndoTry, waiting};
 use crate::journal::lock::Lock;
 use crate::object::comeback::{exactly, is_restored, settings_for};
 use crate::object::kinds::{has_generated_name, is_operator};
@@ -33,7 +33,7 @@ pub struct Recreate {
 }
 
 /// The owner references of `object`, for the owners that exist now. One to a UID that is gone would get it collected.
-async fn owners_now(attempt: &Attempt<'_>, object: &Value) -> Result<Vec<Value>> {
+async fn owners_now(attempt: &UndoTry<'_>, object: &Value) -> Result<Vec<Value>> {
     let living = attempt.cluster.living_owners(object).await?;
     let renewed = |owner: &Value| {
         let is_it = |other: &&Value| other["kind"] == owner["kind"] && name(other) == text_at(owner, "/name");
@@ -47,7 +47,7 @@ async fn owners_now(attempt: &Attempt<'_>, object: &Value) -> Result<Vec<Value>>
 
 /// Creates `saved` again. Returns why it cannot ever be, if so.
 pub(super) async fn create_again(
-    attempt: &mut Attempt<'_>,
+    attempt: &mut UndoTry<'_>,
     id: &ObjectId,
     saved: &Value,
 ) -> Result<Result<Value, String>> {
@@ -75,7 +75,7 @@ impl Recreate {
     /// `pristine` is the saved copy without the case's own patches. `deleted` are yet to be brought back.
     pub(super) async fn attempt(
         &self,
-        attempt: &mut Attempt<'_>,
+        attempt: &mut UndoTry<'_>,
         pristine: &Value,
         deleted: &[&Self],
     ) -> Result<Outcome> {
@@ -101,7 +101,7 @@ impl Recreate {
     }
 
     /// Whether an operator made the saved object in place of one of `deleted`, which is the one to bring back.
-    async fn is_a_replacement(&self, attempt: &Attempt<'_>, deleted: &[&Self]) -> Result<bool> {
+    async fn is_a_replacement(&self, attempt: &UndoTry<'_>, deleted: &[&Self]) -> Result<bool> {
         // An entry with the same UID is from a try that someone's write has outdated.
         let is_its_forerunner = |one: &&&Self| one.object == self.object && uid(&one.saved) != uid(&self.saved);
         let is_by_hand = Manager::all(&self.saved).iter().any(Manager::is_a_person);
@@ -114,7 +114,7 @@ impl Recreate {
     }
 
     /// Whether its operator has had its time. What went with an owner needs less, once that is back.
-    fn is_overdue(&self, attempt: &mut Attempt<'_>) -> bool {
+    fn is_overdue(&self, attempt: &mut UndoTry<'_>) -> bool {
         match attempt.licence {
             Licence::Gentle => false,
             Licence::Dependents(grace) => {
@@ -126,7 +126,7 @@ impl Recreate {
 
     async fn bring_back(
         &self,
-        attempt: &mut Attempt<'_>,
+        attempt: &mut UndoTry<'_>,
         id: &ObjectId,
         pristine: &Value,
         deleted: &[&Self],
@@ -161,7 +161,7 @@ impl Recreate {
     }
 
     /// Whether its owner has made another in its place, under a new name.
-    async fn is_replaced(&self, attempt: &Attempt<'_>, id: &ObjectId) -> Result<bool> {
+    async fn is_replaced(&self, attempt: &UndoTry<'_>, id: &ObjectId) -> Result<bool> {
         if !has_generated_name(&self.saved) {
             return Ok(false);
         }
@@ -184,7 +184,7 @@ impl Recreate {
     /// The deletion has not happened. It may still be on its way, from us or from the garbage collector.
     async fn see_it_stay(
         &self,
-        attempt: &mut Attempt<'_>,
+        attempt: &mut UndoTry<'_>,
         id: &ObjectId,
         current: Value,
         deleted: &[&Self],
@@ -216,7 +216,7 @@ impl Recreate {
     }
 
     /// A ClusterOperator without conditions makes ClusterVersion fail, so it is not back.
-    async fn see_it_filled_in(&self, attempt: &mut Attempt<'_>, id: &ObjectId, current: &Value) -> Result<Outcome> {
+    async fn see_it_filled_in(&self, attempt: &mut UndoTry<'_>, id: &ObjectId, current: &Value) -> Result<Outcome> {
         let has_conditions = |operator: &Value| !items_at(operator, "/status/conditions").is_empty();
         if has_conditions(current) || !has_conditions(&self.saved) {
             return Ok(Outcome::Done);
@@ -232,7 +232,7 @@ impl Recreate {
 
     async fn put_settings_onto(
         &self,
-        attempt: &Attempt<'_>,
+        attempt: &UndoTry<'_>,
         id: &ObjectId,
         current: Value,
         pristine: &Value,

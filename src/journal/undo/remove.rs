@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Call, ObjectId, Resource, Target};
-use crate::journal::attempt::{Attempt, Licence, Outcome, waiting};
+use crate::journal::attempt::{Licence, Outcome, UndoTry, waiting};
 use crate::object::managers::is_someone_elses;
 use crate::object::{is_terminating, items_at, name, uid};
 use crate::text::name_some;
@@ -35,7 +35,7 @@ impl Remove {
         object["metadata"]["annotations"][CREATED_BY] == *self.marker || self.uid.as_deref() == Some(uid(object))
     }
 
-    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<Outcome> {
+    pub(super) async fn attempt(&self, attempt: &mut UndoTry<'_>) -> Result<Outcome> {
         let Some(found) = attempt.find(&self.object).await? else { return Ok(Outcome::Done) };
         let Some(current) = found.current.filter(|current| self.is_about(current)) else {
             let may_yet_land = self.uid.is_none() && attempt.is_in_doubt();
@@ -70,7 +70,7 @@ impl Remove {
     }
 
     /// What people have made in a namespace, or of a type, that the case created.
-    async fn others_objects_in(&self, attempt: &Attempt<'_>, created: &Value) -> Result<Vec<String>> {
+    async fn others_objects_in(&self, attempt: &UndoTry<'_>, created: &Value) -> Result<Vec<String>> {
         let is_a_namespace = self.object.resource.is("", "namespaces");
         let is_a_type = self.object.resource.is("apiextensions.k8s.io", "customresourcedefinitions");
         if attempt.licence == Licence::Forced || !(is_a_namespace || is_a_type) {
@@ -102,7 +102,7 @@ impl Remove {
     }
 
     /// A volume of the lab's that the case's claim has bound is Released, and no other claim would get it.
-    async fn free_its_volume(&self, attempt: &Attempt<'_>) -> Result<()> {
+    async fn free_its_volume(&self, attempt: &UndoTry<'_>) -> Result<()> {
         let Some(claim) = self.uid.as_deref().filter(|_| self.object.resource == Resource::claims()) else {
             return Ok(());
         };

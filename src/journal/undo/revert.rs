@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{Call, ObjectId};
-use crate::journal::attempt::{Attempt, Found, Licence, Outcome};
+use crate::journal::attempt::{Found, Licence, Outcome, UndoTry};
 use crate::object::managers::lost_between;
 use crate::object::revert::{Edit, FieldPath, difference};
 use crate::object::{is_terminating, items_at, uid};
@@ -103,7 +103,7 @@ impl Revert {
         format!("oc patch {}{subresource} --type merge -p {patch}", self.object)
     }
 
-    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>, earlier: &[&Self]) -> Result<Outcome> {
+    pub(super) async fn attempt(&self, attempt: &mut UndoTry<'_>, earlier: &[&Self]) -> Result<Outcome> {
         let Some(Found { id, current: Some(current) }) = attempt.find(&self.object).await? else {
             return Ok(Outcome::Done);
         };

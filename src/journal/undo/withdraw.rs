@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Call, ObjectId};
-use crate::journal::attempt::{Attempt, Found, Outcome};
+use crate::journal::attempt::{Found, Outcome, UndoTry};
 use crate::object::revert::difference;
 use crate::object::text_at;
 
@@ -22,7 +22,7 @@ pub struct Withdraw {
 }
 
 impl Withdraw {
-    pub(super) async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<Outcome> {
+    pub(super) async fn attempt(&self, attempt: &mut UndoTry<'_>) -> Result<Outcome> {
         let Some(Found { id, current: Some(current) }) = attempt.find(&ObjectId::cluster_version()).await? else {
             return Ok(Outcome::Done);
         };

@@ -53,7 +53,9 @@ pub struct Finding {
 
 impl Finding {
     fn new(rule: &str, operator: &str, severity: Severity, message: String, reason: &str) -> Self {
-        let (rule, operator, reason) = (rule.to_owned(), operator.to_owned(), reason.to_owned());
+        let rule = rule.to_owned();
+        let operator = operator.to_owned();
+        let reason = reason.to_owned();
         Self { rule, operator, severity, message, reason, cases: Vec::new(), longest_spell_seconds: None, known: None }
     }
 

@@ -87,9 +87,9 @@ impl Monitor {
                     // A new reason is a new finding, but the spell is unbroken, and one from the start stays so.
                     let since = earlier.map_or(when.earliest, |spell| spell.since);
                     let was_initial = self.close(&key, at) == Some(Setting::AtStart);
-                    breach
-                        .into_iter()
-                        .for_each(|breach| self.begin(key.clone(), since, &breach, initial || was_initial));
+                    if let Some(breach) = breach {
+                        self.begin(key.clone(), since, &breach, initial || was_initial);
+                    }
                 }
             }
         }
@@ -98,7 +98,9 @@ impl Monitor {
                 if status.trouble().is_none() {
                     self.newborn.remove(operator);
                 }
-                self.upgrade.iter_mut().for_each(|upgrade| upgrade.observe(at, operator, status));
+                if let Some(upgrade) = &mut self.upgrade {
+                    upgrade.observe(at, operator, status);
+                }
                 self.operators.insert(operator.to_owned(), status.clone());
             }
             None => drop(self.operators.remove(operator)),

@@ -111,7 +111,8 @@ impl Upgrade {
         leniency: Leniency,
         now: &BTreeMap<String, Status>,
     ) -> (UpgradeSummary, Vec<Finding>) {
-        let (mut operators, mut findings) = (Vec::new(), Vec::new());
+        let mut operators = Vec::new();
+        let mut findings = Vec::new();
         // An operator that the new release removed is no longer there to judge.
         for (name, progress) in
             self.operators.iter().filter(|(name, progress)| progress.in_payload && now.contains_key(*name))

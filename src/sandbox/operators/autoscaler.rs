@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::controller::{Pass, StandIn};
+use super::controller::{Reconcile, StandIn};
 use super::payload::{AUTOSCALER, Component};
 use crate::judge::Condition;
 use crate::sandbox::bugs::Bug;
@@ -19,16 +19,15 @@ impl StandIn for Autoscaler {
     const COMPONENT: &'static Component = &AUTOSCALER;
     const WATCHES: &'static [&'static str] = &["co/machine-api"];
 
-    async fn sync(&mut self, pass: &Pass<'_>) -> Result<Option<Duration>> {
+    async fn sync(&mut self, pass: &Reconcile<'_>) -> Result<Option<Duration>> {
         let Some(mut report) = pass.report(true).await? else { return Ok(None) };
         let machine_api = pass.kit.get("co/machine-api").await?.unwrap_or_default();
         let message = format!("at version {}", pass.release);
         let (available, degraded) =
-            match Condition::is_true(&machine_api, "Available") && !Condition::is_true(&machine_api, "Degraded") {
-                true => (("Available", "True", "AsExpected", message.as_str()), ("Degraded", "False", "", "")),
-                false => {
-                    (("Available", "True", "", ""), ("Degraded", "True", "MissingDependency", "machine-api not ready"))
-                }
+            if Condition::is_true(&machine_api, "Available") && !Condition::is_true(&machine_api, "Degraded") {
+                (("Available", "True", "AsExpected", message.as_str()), ("Degraded", "False", "", ""))
+            } else {
+                (("Available", "True", "", ""), ("Degraded", "True", "MissingDependency", "machine-api not ready"))
             };
         let is_wrong = pass.kit.has(Bug::WrongOperatorVersion);
         // In a z-stream upgrade it never reports Progressing, yet moves that condition's time.

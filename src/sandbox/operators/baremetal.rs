@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::controller::{Pass, StandIn};
+use super::controller::{Reconcile, StandIn};
 use super::payload::{BAREMETAL, Component, MACHINE_API_NAMESPACE};
 use super::report::{Line, Report};
 use crate::object::{is_terminating, items_at, name};
@@ -65,8 +65,9 @@ impl StandIn for Baremetal {
         "services -n openshift-machine-api",
     ];
 
-    async fn sync(&mut self, pass: &Pass<'_>) -> Result<Option<Duration>> {
-        let (kit, release) = (pass.kit, pass.release);
+    async fn sync(&mut self, pass: &Reconcile<'_>) -> Result<Option<Duration>> {
+        let kit = pass.kit;
+        let release = pass.release;
         let provisioning = kit.get("provisioning/provisioning-configuration").await?;
         // From 4.10 it does not touch a missing or empty ClusterOperator while there is no CR.
         let tends_operator = provisioning.is_some() || pass.is_starting || !release.at_least(4, 10);
@@ -120,8 +121,9 @@ impl StandIn for Baremetal {
     }
 }
 
-async fn finalize(pass: &Pass<'_>, report: &mut Report<'_>, provisioning: &Value) -> Result<()> {
-    let (kit, release) = (pass.kit, pass.release);
+async fn finalize(pass: &Reconcile<'_>, report: &mut Report<'_>, provisioning: &Value) -> Result<()> {
+    let kit = pass.kit;
+    let release = pass.release;
     let (ours, others): (Vec<_>, Vec<_>) =
         items_at(provisioning, "/metadata/finalizers").iter().partition(|finalizer| *finalizer == FINALIZER);
     if ours.is_empty() {
@@ -141,15 +143,14 @@ async fn finalize(pass: &Pass<'_>, report: &mut Report<'_>, provisioning: &Value
     kit.merge(provisioning, &json!({"metadata": {"finalizers": others}})).await?;
     if release.at_least(4, 10) {
         let progressing = ("Progressing", "True", "ResourceNotFound", "");
-        match release.at_least(4, 19) && !kit.has(Bug::DegradedWithoutMetal3) {
-            true => set(report, &[progressing, ("Degraded", "False", "ResourceNotFound", "")]).await?,
-            false => {
-                set(
-                    report,
-                    &[progressing, ("Degraded", "True", "ResourceNotFound", DELETED), ("Available", "True", "", "")],
-                )
-                .await?
-            }
+        if release.at_least(4, 19) && !kit.has(Bug::DegradedWithoutMetal3) {
+            set(report, &[progressing, ("Degraded", "False", "ResourceNotFound", "")]).await?
+        } else {
+            set(
+                report,
+                &[progressing, ("Degraded", "True", "ResourceNotFound", DELETED), ("Available", "True", "", "")],
+            )
+            .await?
         }
         tokio::time::sleep(BLIP).await;
     }
@@ -164,7 +165,7 @@ async fn finalize(pass: &Pass<'_>, report: &mut Report<'_>, provisioning: &Value
 }
 
 impl Baremetal {
-    async fn deploy(&mut self, pass: &Pass<'_>, report: &mut Report<'_>, provisioning: &Value) -> Result<()> {
+    async fn deploy(&mut self, pass: &Reconcile<'_>, report: &mut Report<'_>, provisioning: &Value) -> Result<()> {
         let kit = pass.kit;
         let finalizers = items_at(provisioning, "/metadata/finalizers");
         if !finalizers.contains(&FINALIZER.into()) {
@@ -177,8 +178,8 @@ impl Baremetal {
                 .merge(&report.object, &json!({"metadata": {"ownerReferences": owner_reference(provisioning)}}))
                 .await?;
         }
-        let (generation, annotations) =
-            (&provisioning["metadata"]["generation"], &provisioning["metadata"]["annotations"]);
+        let generation = &provisioning["metadata"]["generation"];
+        let annotations = &provisioning["metadata"]["annotations"];
         let was_touched = self.annotations.replace(annotations.clone()).is_some_and(|earlier| earlier != *annotations);
         if provisioning["status"]["observedGeneration"] != *generation || (was_touched && kit.has(Bug::IdleProgressing))
         {
@@ -207,8 +208,9 @@ impl Baremetal {
     }
 }
 
-fn operands(pass: &Pass<'_>, provisioning: &Value) -> Vec<Value> {
-    let (release, spec) = (pass.release, &provisioning["spec"]);
+fn operands(pass: &Reconcile<'_>, provisioning: &Value) -> Vec<Value> {
+    let release = pass.release;
+    let spec = &provisioning["spec"];
     let workloads = [
         ("Deployment", "metal3", true),
         ("Deployment", "metal3-image-customization", release.at_least(4, 10)),
@@ -228,6 +230,8 @@ fn operands(pass: &Pass<'_>, provisioning: &Value) -> Vec<Value> {
     let mut operands: Vec<_> = workloads
         .chain([secret("metal3-ironic-password", "password"), secret("metal3-ironic-tls", "tls.key"), service])
         .collect();
-    operands.iter_mut().for_each(|operand| operand["metadata"]["ownerReferences"] = owner_reference(provisioning));
+    for operand in &mut operands {
+        operand["metadata"]["ownerReferences"] = owner_reference(provisioning);
+    }
     operands
 }

@@ -56,7 +56,8 @@ impl<'a> VersionOperator<'a> {
             "metadata": {"name": "version", "annotations": {STAND_INS: "true"}}, "spec": {"clusterID": uuid::Uuid::new_v4().to_string()},
         });
         let object = kit.ensure(&manifest, &json!({"spec": {"desiredUpdate": null}})).await?;
-        let (mut operator, release) = (Self { kit, object, reconciled: Instant::now() }, kit.options.release);
+        let mut operator = Self { kit, object, reconciled: Instant::now() };
+        let release = kit.options.release;
         let mut status = json!({"availableUpdates": [], "versionHash": install_id(), "history": []});
         if release.at_least(4, 11) {
             let capabilities: Vec<_> =
@@ -103,8 +104,8 @@ impl<'a> VersionOperator<'a> {
         status["history"] = [&[entry], items_at(&status, "/history")].concat().into();
         status["desired"] = json!({"version": release.to_string(), "image": image});
         status["observedGeneration"] = self.object["metadata"]["generation"].clone();
-        let (loaded, working) =
-            (format!("Payload loaded version=\"{release}\" image=\"{image}\""), format!("Working towards {release}"));
+        let loaded = format!("Payload loaded version=\"{release}\" image=\"{image}\"");
+        let working = format!("Working towards {release}");
         let lines = [
             ("ReleaseAccepted", "True", "PayloadLoaded", loaded.as_str()),
             ("Failing", "False", "", ""),
@@ -127,7 +128,8 @@ impl<'a> VersionOperator<'a> {
     }
 
     async fn consider(&mut self, image: &str) -> Result<()> {
-        let (release, status) = (next_release(self.release()), self.object["status"].clone());
+        let release = next_release(self.release());
+        let status = self.object["status"].clone();
         if image != image_of(release) && self.object["spec"]["desiredUpdate"]["force"] != true {
             let message = format!(
                 "Retrieving payload failed version=\"\" image=\"{image}\" failure=The update cannot be verified: verification is not possible"
@@ -146,7 +148,8 @@ impl<'a> VersionOperator<'a> {
     }
 
     async fn roll_out(&mut self, operators: &[Value]) -> Result<()> {
-        let (release, mut status) = (self.release(), self.object["status"].clone());
+        let release = self.release();
+        let mut status = self.object["status"].clone();
         let is_install = items_at(&status, "/history").len() == 1;
         let is_done = |component: &Component| {
             let Some(operator) = operators.iter().find(|operator| name(operator) == component.name) else {
@@ -186,7 +189,8 @@ impl<'a> VersionOperator<'a> {
         status["history"][0]["state"] = "Completed".into();
         status["history"][0]["completionTime"] = now().into();
         self.reconciled = Instant::now();
-        let (done, current) = (format!("Done applying {release}"), format!("Cluster version is {release}"));
+        let done = format!("Done applying {release}");
+        let current = format!("Cluster version is {release}");
         self.write(status, &[("Available", "True", "", &done), ("Progressing", "False", "", &current), self.failing()])
             .await
     }
@@ -199,14 +203,17 @@ impl<'a> VersionOperator<'a> {
     }
 
     fn failing(&self) -> Line<'static> {
-        match self.kit.has(Bug::ClusterVersionFailing) {
-            true => ("Failing", "True", "UpdatePayloadFailed", "Could not update a manifest of the release"),
-            false => ("Failing", "False", "", ""),
+        if self.kit.has(Bug::ClusterVersionFailing) {
+            ("Failing", "True", "UpdatePayloadFailed", "Could not update a manifest of the release")
+        } else {
+            ("Failing", "False", "", "")
         }
     }
 
     async fn reconcile(&mut self, operators: &[Value]) -> Result<()> {
-        let (kit, release, mut status) = (self.kit, self.release(), self.object["status"].clone());
+        let kit = self.kit;
+        let release = self.release();
+        let mut status = self.object["status"].clone();
         let is_due = self.reconciled.elapsed() >= kit.scaled(RECONCILE_SECONDS);
         if is_due {
             self.reconciled = Instant::now();
@@ -241,7 +248,9 @@ impl<'a> VersionOperator<'a> {
 
     /// Creates the ClusterOperator with no status, and then gives it relatedObjects only.
     async fn precreate(&self, component: &Component) -> Result<()> {
-        let (kit, release, mut manifest) = (self.kit, self.release(), component.empty_operator());
+        let kit = self.kit;
+        let release = self.release();
+        let mut manifest = component.empty_operator();
         if release.at_least(4, 9) {
             manifest["metadata"]["ownerReferences"] = owner_reference(&self.object);
         }

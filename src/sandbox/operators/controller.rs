@@ -20,18 +20,18 @@ pub trait StandIn: Default + Send {
     const WATCHES: &'static [&'static str];
 
     /// One reconcile. Returns when to run again if nothing changes.
-    fn sync(&mut self, pass: &Pass<'_>) -> impl Future<Output = Result<Option<Duration>>> + Send;
+    fn sync(&mut self, pass: &Reconcile<'_>) -> impl Future<Output = Result<Option<Duration>>> + Send;
 }
 
 /// One reconcile of a stand-in.
-pub struct Pass<'a> {
+pub struct Reconcile<'a> {
     pub kit: &'a Kit,
     pub release: Version,
     component: &'static Component,
     pub is_starting: bool,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reconcile<'a> {
     /// The ClusterOperator. A missing one is made if `may_create`.
     pub async fn report(&self, may_create: bool) -> Result<Option<Report<'a>>> {
         let object = match self.kit.get(&format!("co/{}", self.component.name)).await? {
@@ -49,7 +49,8 @@ pub async fn run<S: StandIn>(kit: Arc<Kit>) -> Result<()> {
     let mut triggers =
         Triggers::new(&kit, &own.into_iter().chain(S::WATCHES.iter().map(ToString::to_string)).collect::<Vec<_>>())
             .await?;
-    let (mut stand_in, mut started_pod) = (S::default(), None::<String>);
+    let mut stand_in = S::default();
+    let mut started_pod = None::<String>;
     loop {
         let pods = triggers.targets.first().map(|pods| triggers.feed.present(pods)).unwrap_or_default();
         let running = pods.iter().filter(|pod| Condition::is_true(pod, "Ready") && !is_terminating(pod));
@@ -60,8 +61,12 @@ pub async fn run<S: StandIn>(kit: Arc<Kit>) -> Result<()> {
             .max();
         let mut again = None;
         if let Some((release, pod)) = newest {
-            let pass =
-                Pass { kit: &kit, release, component: S::COMPONENT, is_starting: started_pod.as_deref() != Some(pod) };
+            let pass = Reconcile {
+                kit: &kit,
+                release,
+                component: S::COMPONENT,
+                is_starting: started_pod.as_deref() != Some(pod),
+            };
             if pass.is_starting {
                 stand_in = S::default();
                 if started_pod.is_some() && kit.has(Bug::DegradedOnRestart) {
@@ -89,7 +94,7 @@ pub async fn run<S: StandIn>(kit: Arc<Kit>) -> Result<()> {
     }
 }
 
-async fn degrade_briefly(pass: &Pass<'_>) -> Result<()> {
+async fn degrade_briefly(pass: &Reconcile<'_>) -> Result<()> {
     let Some(mut report) = pass.report(false).await? else { return Ok(()) };
     report.write(&[("Degraded", "True", "Starting", "caches are not synced")]).await?;
     report.write(&[("Degraded", "False", "", "")]).await

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::controller::{Pass, StandIn};
+use super::controller::{Reconcile, StandIn};
 use super::payload::{CONTROLLER_MANAGER, Component, NAMESPACES};
 use super::report::Report;
 use crate::judge::Condition;
@@ -28,7 +28,7 @@ impl StandIn for ControllerManager {
         "deployments -n openshift-route-controller-manager",
     ];
 
-    async fn sync(&mut self, pass: &Pass<'_>) -> Result<Option<Duration>> {
+    async fn sync(&mut self, pass: &Reconcile<'_>) -> Result<Option<Duration>> {
         let kit = pass.kit;
         let (Some(config), Some(mut report)) =
             (kit.get("openshiftcontrollermanager/cluster").await?, pass.report(true).await?)
@@ -54,7 +54,8 @@ impl StandIn for ControllerManager {
             // It first reports its status from before, although the pods may be gone.
             publish(&mut report, None, None).await?;
         }
-        let (mut rolling, mut is_down) = (Vec::new(), false);
+        let mut rolling = Vec::new();
+        let mut is_down = false;
         for (index, manifest) in operands(pass, &config).iter().enumerate() {
             if kit.cluster.api.get(&kit.id_of(manifest).await?.path()).await?.is_none() {
                 kit.pause(LAG_SECONDS).await;
@@ -87,9 +88,10 @@ impl StandIn for ControllerManager {
 async fn publish(report: &mut Report<'_>, progress: Option<&str>, outage: Option<&str>) -> Result<()> {
     let is_modern = report.release.at_least(4, 2);
     let well = if is_modern { "All is well" } else { "" };
-    let no_pods = match report.release.at_least(4, 12) {
-        true => "Available: no openshift controller manager deployment pods available on any node.",
-        false => "Available: no daemon pods available on any node.",
+    let no_pods = if report.release.at_least(4, 12) {
+        "Available: no openshift controller manager deployment pods available on any node."
+    } else {
+        "Available: no daemon pods available on any node."
     };
     let mut lines = vec![
         ("Degraded", "False", "AsExpected", well),
@@ -107,17 +109,18 @@ async fn publish(report: &mut Report<'_>, progress: Option<&str>, outage: Option
     report.write(&lines).await
 }
 
-fn operands(pass: &Pass<'_>, config: &Value) -> Vec<Value> {
+fn operands(pass: &Reconcile<'_>, config: &Value) -> Vec<Value> {
     // From 4.2 any edit of the spec rolls the pods.
     let generation =
         if pass.release.at_least(4, 2) { config["metadata"]["generation"].to_string() } else { String::new() };
     let revision = format!("{}-{generation}", pass.release);
     let workload = |kind, namespace, name| pass.kit.workload(kind, namespace, name, &json!({"app": name}), &revision);
-    match pass.release.at_least(4, 12) {
-        true => vec![
+    if pass.release.at_least(4, 12) {
+        vec![
             workload("Deployment", NAMESPACES[1], "controller-manager"),
             workload("Deployment", NAMESPACES[2], "route-controller-manager"),
-        ],
-        false => vec![workload("DaemonSet", NAMESPACES[1], "controller-manager")],
+        ]
+    } else {
+        vec![workload("DaemonSet", NAMESPACES[1], "controller-manager")]
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::controller::{Pass, StandIn};
+use super::controller::{Reconcile, StandIn};
 use super::payload::{Component, MACHINE_API};
 use crate::judge::Condition;
 use crate::sandbox::bugs::Bug;
@@ -19,8 +19,9 @@ impl StandIn for MachineApi {
     const COMPONENT: &'static Component = &MACHINE_API;
     const WATCHES: &'static [&'static str] = &["deployment/machine-api-controllers -n openshift-machine-api"];
 
-    async fn sync(&mut self, pass: &Pass<'_>) -> Result<Option<Duration>> {
-        let (kit, release) = (pass.kit, pass.release);
+    async fn sync(&mut self, pass: &Reconcile<'_>) -> Result<Option<Duration>> {
+        let kit = pass.kit;
+        let release = pass.release;
         let Some(mut report) = pass.report(true).await? else { return Ok(None) };
         if report.is_blank() {
             let initializing = |name, status| (name, status, "Initializing", "Operator is initializing");

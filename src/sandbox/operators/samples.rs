@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::controller::{Pass, StandIn};
+use super::controller::{Reconcile, StandIn};
 use super::payload::{Component, SAMPLES};
 use super::report::{Line, Report};
 use super::sample_content;
@@ -43,7 +43,7 @@ impl StandIn for Samples {
     const WATCHES: &'static [&'static str] =
         &["configs.samples/cluster", sample_content::STREAMS, sample_content::TEMPLATES];
 
-    async fn sync(&mut self, pass: &Pass<'_>) -> Result<Option<Duration>> {
+    async fn sync(&mut self, pass: &Reconcile<'_>) -> Result<Option<Duration>> {
         let kit = pass.kit;
         let resync_in = countdown(kit, &mut self.operator_gone_since, RESYNC_SECONDS);
         let Some(mut report) = pass.report(pass.is_starting || resync_in.is_none()).await? else {
@@ -88,7 +88,8 @@ impl Samples {
     }
 
     async fn finalize(&self, report: &mut Report<'_>, config: &Value) -> Result<()> {
-        let (kit, reason) = (report.kit, "DeletionInProgress");
+        let kit = report.kit;
+        let reason = "DeletionInProgress";
         if !kit.has(Bug::SamplesNotProgressing) {
             let lines = [("Available", "True"), ("Progressing", "True"), ("Degraded", "False")];
             self.write_each(report, lines.map(|(name, status)| (name, status, reason, ""))).await?;
@@ -115,7 +116,9 @@ impl Samples {
     }
 
     async fn manage(&mut self, report: &mut Report<'_>, config: &Value, is_starting: bool) -> Result<()> {
-        let (kit, release, state) = (report.kit, report.release, text_at(config, "/spec/managementState"));
+        let kit = report.kit;
+        let release = report.release;
+        let state = text_at(config, "/spec/managementState");
         let earlier_state = match &self.handled {
             Some((handled, earlier)) if handled == uid(config) => Some(earlier.as_str()),
             _ => (is_starting && !report.is_blank()).then_some(state),

@@ -126,7 +126,8 @@ fn short() {
 #[ignore = "run by `just soak`"]
 fn long(#[values(0, 1, 2, 3)] quarter: u64) {
     let number = |variable, default| std::env::var(variable).map_or(default, |number| number.parse().unwrap());
-    let (first, count) = (number("SOAK_FIRST_SEED", 0), number("SOAK_SEQUENCES", 1000));
+    let first = number("SOAK_FIRST_SEED", 0);
+    let count = number("SOAK_SEQUENCES", 1000);
     let blocked = play((first..first + count).filter(|seed| seed % 4 == quarter));
     println!("{blocked} of {} sequences were blocked", count / 4);
     assert!(blocked as u64 * 100 <= count / 4 * 3);

@@ -72,7 +72,8 @@ impl Desk {
 
     pub fn spawn(&self, command: &mut Command) -> Started {
         let number = self.runs.fetch_add(1, Ordering::Relaxed);
-        let (log, artifacts) = (self.path(&format!("run-{number}.log")), self.path(&format!("run-{number}")));
+        let log = self.path(&format!("run-{number}.log"));
+        let artifacts = self.path(&format!("run-{number}"));
         let file = File::create(&log).unwrap();
         Started {
             child: command

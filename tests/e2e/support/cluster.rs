@@ -212,10 +212,8 @@ impl TestCluster {
         let condition = |name, status| json!({"type": name, "status": status, "reason": "Scripted", "message": message, "lastTransitionTime": "2026-01-01T00:00:00Z"});
         let conditions =
             [condition("Available", status), condition("Progressing", "False"), condition("Degraded", "False")];
-        let (related, versions) = (
-            json!([{"group": "", "resource": "namespaces", "name": "default"}]),
-            json!([{"name": "operator", "version": "1"}]),
-        );
+        let related = json!([{"group": "", "resource": "namespaces", "name": "default"}]);
+        let versions = json!([{"name": "operator", "version": "1"}]);
         self.patch_status(
             &format!("co/{operator}"),
             &json!({"conditions": conditions, "relatedObjects": related, "versions": versions}),

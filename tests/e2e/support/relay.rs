@@ -94,13 +94,15 @@ impl Relay {
                 .with_safe_default_protocol_versions()
                 .unwrap();
         let tls = TlsConnector::from(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()));
-        let (listener, port) = (cluster.runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), cluster.port());
+        let listener = cluster.runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let port = cluster.port();
         let relay = Self {
             address: listener.local_addr().unwrap(),
             faults: Arc::default(),
             severed: watch::Sender::new(false),
         };
-        let (faults, severed) = (relay.faults.clone(), relay.severed.clone());
+        let faults = relay.faults.clone();
+        let severed = relay.severed.clone();
         cluster.runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(carry(client, port, tls.clone(), faults.clone(), severed.subscribe()));
@@ -175,7 +177,9 @@ async fn carry(
     let socket = TcpStream::connect(("127.0.0.1", port)).await?;
     client.set_nodelay(true).and(socket.set_nodelay(true))?;
     let mut server = tls.connect("localhost".try_into().unwrap(), socket).await?;
-    let (mut up, mut down, mut is_doomed) = (vec![0; 65536], vec![0; 65536], false);
+    let mut up = vec![0; 65536];
+    let mut down = vec![0; 65536];
+    let mut is_doomed = false;
     loop {
         tokio::select! {
             biased;

@@ -33,8 +33,9 @@ impl Sshd {
     /// It has the users `kni` and `core`, and alone resolves `api.sandbox.invalid`, to `api_address`.
     pub fn start(api_address: &str) -> Self {
         let mut sshd = Self { process: None, folder: TempDir::new().unwrap(), port: 0 };
-        let (folder, uid, gid) =
-            (sshd.folder.path().display(), rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+        let folder = sshd.folder.path().display();
+        let uid = rustix::process::getuid().as_raw();
+        let gid = rustix::process::getgid().as_raw();
         let user = |name: &str| format!("{name}:{PASSWORD_HASH}:{uid}:{gid}::{folder}/{name}:/bin/sh\n");
         sshd.write("passwd", &(user("kni") + &user("core") + "sshd:*:65534:65534::/run/sshd:/bin/false\n"));
         sshd.write("group", &format!("lab:x:{gid}:\n"));

@@ -14,7 +14,7 @@ const CUT_SHORT: &str = "the run ended before this case was judged";
 
 /// The results so far.
 #[derive(Default)]
-pub struct Fold {
+pub struct ResultsBuilder {
     header: Header,
     route: Option<String>,
     facts: Facts,
@@ -36,7 +36,7 @@ pub struct Fold {
     touched: bool,
 }
 
-impl Fold {
+impl ResultsBuilder {
     /// Takes in the next line of the timeline.
     pub fn take(&mut self, entry: &Entry) {
         let at = entry.at;
@@ -77,7 +77,9 @@ impl Fold {
                 self.touched |= command.is_some() && self.header.replay_of.is_none();
                 let step =
                     StepResult { title: title.clone(), command: command.clone(), from: at, to: at, checks: Vec::new() };
-                self.attempt(case, at).into_iter().for_each(|attempt| attempt.steps.push(step.clone()));
+                if let Some(attempt) = self.attempt(case, at) {
+                    attempt.steps.push(step.clone());
+                }
             }
             Event::StepEnded { case, checks } => {
                 if let Some(step) = self.attempt(case, at).and_then(|attempt| attempt.steps.last_mut()) {

@@ -9,6 +9,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::follow::{Subscriber, Watch, watch_key};
 use super::link::{self, Beat};
+use super::storage::Storage;
 use crate::api::{Api, Target};
 use crate::judge::{Sighted, Sighting, WatchId, World};
 use crate::timeline::Log;
@@ -27,17 +28,18 @@ struct Watches {
 
 /// The watches of a cluster.
 #[derive(Clone)]
-pub struct Recorder {
+pub struct WatchPool {
     api: Api,
     log: Log,
     link: watch::Sender<Beat>,
+    storage: Arc<Storage>,
     watches: Arc<Mutex<Watches>>,
 }
 
-impl Recorder {
+impl WatchPool {
     /// There is none yet.
     pub fn new(api: Api, log: Log) -> Self {
-        Self { api, log, link: watch::Sender::default(), watches: Arc::default() }
+        Self { api, log, link: watch::Sender::default(), storage: Arc::default(), watches: Arc::default() }
     }
 
     /// Keeps proving that the link is flowing, until the guard is dropped. The timing of a verdict rests on it.
@@ -58,7 +60,7 @@ impl Recorder {
     /// A reader that has no watch yet.
     pub fn feed(&self) -> Feed {
         let (subscriber, incoming) = mpsc::unbounded_channel();
-        Feed { recorder: self.clone(), subscriber, incoming, sources: HashMap::new(), worlds: HashMap::new() }
+        Feed { watch_pool: self.clone(), subscriber, incoming, sources: HashMap::new(), worlds: HashMap::new() }
     }
 
     async fn running(&self, target: &Target) -> Result<Arc<Running>> {
@@ -68,9 +70,9 @@ impl Recorder {
         }
         watches.started += 1;
         let id = watches.started;
-        let Self { api, log, link, .. } = self.clone();
+        let Self { api, log, link, storage, .. } = self.clone();
         let owned = target.clone();
-        let starting = async move { Watch::start(id, &api, &log, link.subscribe(), &owned).await };
+        let starting = async move { Watch::start(id, &api, &log, link.subscribe(), storage, &owned).await };
         let (watch, stream) = self.api.runtime().spawn(starting).await??;
         let stop = CancellationToken::new();
         self.api.runtime().spawn(stop.clone().run_until_cancelled_owned(watch.clone().follow(stream)));
@@ -82,7 +84,7 @@ impl Recorder {
 
 /// One reader's place in the record: what it has taken in so far, and what is still to come, in order.
 pub struct Feed {
-    recorder: Recorder,
+    watch_pool: WatchPool,
     subscriber: Subscriber,
     incoming: mpsc::UnboundedReceiver<Sighted>,
     sources: HashMap<String, Arc<Running>>,
@@ -95,7 +97,7 @@ impl Feed {
         if let Some(watch) = self.watch(target) {
             return Ok(watch);
         }
-        let running = self.recorder.running(target).await?;
+        let running = self.watch_pool.running(target).await?;
         let watch = running.watch.clone();
         self.worlds.insert(watch.id, watch.subscribe(self.subscriber.clone()));
         self.sources.insert(watch_key(target), running);
