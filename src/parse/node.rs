@@ -100,13 +100,19 @@ impl Node {
         Self { place: place.clone(), content: Content::Scalar { text: text.into(), quoted: true } }
     }
 
+    /// A key is text however it is quoted, so it is shown without quotes where it can be.
+    fn key(place: &Place, text: &str) -> Self {
+        let quoted = !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '.') || text.eq_ignore_ascii_case("null");
+        Self { place: place.clone(), content: Content::Scalar { text: text.to_owned(), quoted } }
+    }
+
     /// A tree for `value`, all of which stands at `place`.
     pub fn from_json(place: &Place, value: &Value) -> Self {
         let content = match value {
             Value::String(text) => return Self::string(place, text),
             Value::Array(items) => Content::List(items.iter().map(|item| Self::from_json(place, item)).collect()),
             Value::Object(map) => Content::Map(
-                map.iter().map(|(key, entry)| (Self::string(place, key), Self::from_json(place, entry))).collect(),
+                map.iter().map(|(key, entry)| (Self::key(place, key), Self::from_json(place, entry))).collect(),
             ),
             plain => Content::Scalar { text: plain.to_string(), quoted: false },
         };

@@ -62,7 +62,7 @@ fn a_stored_record_of_format_2_replays_and_one_of_format_1_says_why_not() {
 #[test]
 fn a_failure_of_format_1_is_still_excused_by_its_known_issue() {
     let desk = Desk::new();
-    let issue = r#""known_issues":[{"bug":"b","case":"delete-provisioning-cr","reason":"ProvisioningCRNotFound","expires":"2999-01-01"}]"#;
+    let issue = r#""known_issues":[{"bug":"b","case":"delete-provisioning-cr","message":"did not within","expires":"2999-01-01"}]"#;
     desk.write(
         "one/timeline.jsonl",
         include_str!("stored/format-1/timeline.jsonl").replacen(r#""known_issues":[]"#, issue, 1),

@@ -294,7 +294,7 @@ fn a_journal_of_format_2_is_applied() {
 #[test]
 fn a_journal_of_format_1_is_applied_and_a_newer_one_is_not() {
     let cluster = stocked_cluster();
-    let desk = Desk::new();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "2");
     cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: operator-e2e}}");
     cluster.create(
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: created, annotations: {operator-e2e/created-by: marker}}}",

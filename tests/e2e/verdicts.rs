@@ -280,7 +280,7 @@ fn a_known_fault_does_not_hide_another_in_the_same_check() {
                 set("b", second)
             ),
         );
-        desk.run(&format!("run cases --known-issues known.yaml {}", cluster.flag()))
+        desk.run(&format!("run cases --known-issues known.yaml --time-scale 0.01 {}", cluster.flag()))
     };
     run("fine").exits(0).judged("all", "known", "");
     run("other").exits(1).judged("all", "failed", "b: .data.v=\"other\"");
