@@ -102,7 +102,8 @@ impl Node {
 
     /// A key is text however it is quoted, so it is shown without quotes where it can be.
     fn key(place: &Place, text: &str) -> Self {
-        let quoted = !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '.') || text.eq_ignore_ascii_case("null");
+        let quoted =
+            !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '.') || text.eq_ignore_ascii_case("null");
         Self { place: place.clone(), content: Content::Scalar { text: text.to_owned(), quoted } }
     }
 

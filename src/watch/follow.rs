@@ -137,6 +137,7 @@ impl Watch {
                 self.progress.send_modify(Progress::distrust);
                 Ending::Dropped
             });
+            self.distrust_a_slow_server();
             // A server that shuts down ends its watches cleanly too, but early.
             if matches!(ending, Ending::Clean) && opened.elapsed() >= Duration::from_secs(WATCH_SECONDS - 1) {
                 self.progress.send_modify(|progress| progress.received = progress.heard);
@@ -165,6 +166,15 @@ impl Watch {
                     Err(_) => {}
                 }
             };
+        }
+    }
+
+    /// A server that does not answer a read, or whose watch does not follow one, may have been stale for long.
+    fn distrust_a_slow_server(&self) {
+        let now = self.log.now();
+        let link = *self.link.borrow();
+        if self.storage.is_suspect(now, link) || self.progress.borrow().is_lagging(now, link) {
+            self.progress.send_modify(Progress::distrust);
         }
     }
 
@@ -269,12 +279,9 @@ impl Watch {
                 Err(ending) => return ending,
             };
             let version = version_of(&object).unwrap_or_default();
+            self.distrust_a_slow_server();
             let mut progress = self.progress.borrow().clone();
-            let beat = *link.borrow();
-            if self.storage.is_suspect(stream.arrived, beat) {
-                progress.distrust();
-            }
-            let when = progress.receive(version, stream.arrived, beat);
+            let when = progress.receive(version, stream.arrived, *link.borrow());
             learn_from(&object);
             if let Some((verb, object)) = verb.zip((self.reduce)(object)) {
                 self.record(verb, object, when);

@@ -30,8 +30,14 @@ pub struct Progress {
 impl Progress {
     /// Takes in a proof of the link. A server that does not answer a read may have lost etcd, which no ping shows.
     pub fn hear(&mut self, flowing_at: Tick) {
-        let oldest_read = self.reads.iter().copied().min();
-        self.heard = self.heard.max(flowing_at.min(oldest_read.unwrap_or(Tick::MAX)));
+        if self.reads.iter().all(|asked| flowing_at < *asked) {
+            self.heard = self.heard.max(flowing_at);
+        }
+    }
+
+    /// Whether the watch has been behind a read for longer than a healthy one is.
+    pub fn is_lagging(&self, now: Tick, link: Beat) -> bool {
+        self.reads.iter().any(|asked| now.saturating_sub(*asked) > link.usual_wait())
     }
 
     /// Takes a read off [`Self::reads`].
@@ -71,9 +77,6 @@ impl Progress {
 
     /// Takes in an event, and returns when it happened.
     pub fn receive(&mut self, version: u64, arrived: Tick, link: Beat) -> Moment {
-        if self.reads.iter().any(|asked| arrived.saturating_sub(*asked) > link.usual_wait()) {
-            self.distrust();
-        }
         let is_replayed = version <= self.replays_until;
         let earliest = if is_replayed { self.gap_from } else { self.heard }.min(arrived);
         self.version = self.version.max(version);
