@@ -31,6 +31,9 @@ impl OpenApi {
     pub async fn field(&self, api: &Api, resource: &Resource, path: &JsonPath) -> Result<Option<Declared>, ApiError> {
         let Resource { group, version, kind, .. } = resource.clone();
         let name = TypeName { group, version, kind };
+        if let Some(field) = Declared::without_a_schema(&name, path) {
+            return Ok(Some(field));
+        }
         let mut documents = self.0.lock().await;
         // A CRD that was just applied takes a moment to be published.
         for pause in [0, 50, 200, 750] {

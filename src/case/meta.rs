@@ -173,7 +173,13 @@ impl CaseMeta {
             add(&mut self.watches, objects);
         }
         for (objects, path) in step.expect.iter().flat_map(Expectation::fields) {
-            if !self.fields.iter().rev().take(NEIGHBOURS).any(|(listed, _)| listed.kind == objects.kind) {
+            if !self
+                .fields
+                .iter()
+                .rev()
+                .take(NEIGHBOURS)
+                .any(|(listed, own)| listed.kind == objects.kind && own.to_string() == path.to_string())
+            {
                 self.fields.push((objects.clone(), path.clone()));
             }
         }

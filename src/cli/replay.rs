@@ -14,7 +14,7 @@ use crate::timeline::{CaseInfo, Event, Exit, FORMAT, Header};
 pub async fn replay(suite: &Suite, command: &RunCommand, source: &Path) -> Result<Exit> {
     let cases = command.select.select(suite, false)?;
     let mut recorded = RecordedRun::for_cases(&cases);
-    artifacts::read_entries(source, |entry| recorded.take(entry))?;
+    artifacts::read_entries(source, artifacts::Reading::Replay, |entry| recorded.take(entry))?;
     let shown = source.display();
     ensure!(recorded.header.format > 1, "{shown} has format 1, which does not hold what the cases saw; run them again");
     ensure!(recorded.header.replay_of.is_none(), "{shown} is a replay itself; name the folder of the live run");

@@ -73,18 +73,35 @@ fn check_format(path: &Path, format: u32) -> Result<()> {
 /// Adds up a run's timeline.
 pub fn read_timeline(folder: &Path) -> Result<ResultsBuilder> {
     let mut so_far = ResultsBuilder::default();
-    read_entries(folder, |entry| so_far.take(&entry))?;
+    read_entries(folder, Reading::Results, |entry| so_far.take(&entry))?;
     Ok(so_far)
 }
 
+/// What a timeline is read for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// Its results, which need none of the observations. Those are most of its bytes.
+    Results,
+    /// A replay.
+    Replay,
+}
+
+fn is_an_observation(line: &[u8]) -> bool {
+    line.ends_with(b"\n")
+        && line.splitn(2, |byte| *byte == b',').nth(1).is_some_and(|rest| rest.starts_with(br#""event":"observed""#))
+}
+
 /// Gives each entry of a run's timeline to `take`. A last line that a kill has cut short is left out.
-pub fn read_entries(folder: &Path, mut take: impl FnMut(Entry)) -> Result<()> {
+pub fn read_entries(folder: &Path, reading: Reading, mut take: impl FnMut(Entry)) -> Result<()> {
     let path = folder.join(TIMELINE);
     let mut line = Vec::new();
     let mut reader = BufReader::new(File::open(&path).with_context(|| format!("cannot read {}", path.display()))?);
     for number in 1.. {
         line.clear();
         reader.read_until(b'\n', &mut line)?;
+        if reading == Reading::Results && is_an_observation(&line) {
+            continue;
+        }
         let entry = match serde_json::from_slice::<Entry>(&line) {
             Err(_) if !line.ends_with(b"\n") && number > 1 => break,
             parsed => {

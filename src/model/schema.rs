@@ -97,6 +97,21 @@ pub struct TypeName {
     pub kind: String,
 }
 
+impl Declared {
+    /// An entry of the maps of text that need no schema: labels, annotations, and the data of a ConfigMap or Secret.
+    pub fn without_a_schema(name: &TypeName, path: &JsonPath) -> Option<Self> {
+        let has_data = name.group.is_empty() && ["ConfigMap", "Secret"].contains(&name.kind.as_str());
+        let is_text = match path.segments.as_slice() {
+            [Segment::Key(map), Segment::Key(_)] => has_data && map == "data",
+            [Segment::Key(part), Segment::Key(map), Segment::Key(_)] => {
+                part == "metadata" && ["labels", "annotations"].contains(&map.as_str())
+            }
+            _ => false,
+        };
+        is_text.then_some(Self { holds: FieldType::Text, named_from: path.segments.len() })
+    }
+}
+
 impl Schema {
     fn values(&self) -> Option<&Self> {
         match self.additional_properties.as_ref()? {

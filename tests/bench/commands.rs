@@ -26,7 +26,7 @@ pub fn suites() {
     let desk = Desk::new();
     let mut peak = 0;
     let parallel = timed(|| {
-        let (run, memory) = with_peak_memory(desk.start("run"));
+        let (run, memory) = with_peak_memory(desk.start("run --artifacts live"));
         (peak, _) = (memory, run.exits(0));
     });
     let serial = timed(|| desk.run("run --jobs 1").exits(0));
@@ -39,6 +39,9 @@ pub fn suites() {
         "2x",
         faster >= 2.0,
     );
+    let replay = time_of(&desk, "run --replay live");
+    let faster = format!("{:.0}x faster", parallel.div_duration_f64(replay));
+    row("Their replay", &shown(replay), &format!("live {}", shown(parallel)), &faster, "1 s", replay.as_secs() < 1);
     let cluster = TestCluster::sandbox();
     let (_, of_oc) =
         with_peak_memory(desk.spawn(&mut oc(&desk, &cluster, "wait co --all --for condition=Degraded --timeout 1s")));

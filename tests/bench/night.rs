@@ -87,6 +87,10 @@ steps: [{step: Wait, expect: [{object: cm/signal, becomes: {.data.v: go}, within
         report.as_secs_f64() <= 2.0,
     );
 
+    let replay = timed(|| desk.run(&format!("run cases --replay {}", run.artifacts.display())).exits(0));
+    let rate = format!("{:.0} events/s", EVENTS as f64 / replay.as_secs_f64());
+    row("Its replay", &shown(replay), "", &rate, "none", true);
+
     let (changes, rest): (Vec<_>, Vec<_>) =
         timeline.split_inclusive('\n').partition(|line| line.contains("\"modified\""));
     desk.write("tenfold/timeline.jsonl", rest.concat() + &changes.concat().repeat(10));

@@ -95,8 +95,8 @@ pub fn latency() {
         &shown(ours),
         &format!("raw watch {}", shown(raw)),
         &format!("{slower:.2}x as long"),
-        "1.5x at most",
-        slower <= 1.5,
+        "1.2x at most",
+        slower <= 1.2,
     );
     row(
         "The same",
