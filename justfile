@@ -17,7 +17,10 @@ e2e *args:
 test *args:
     ci/install-tools.sh test
     E2E_ARGS={{ quote("--sandbox --artifacts '" + target / "example-artifacts'") }} \
-        cargo test --workspace --locked "$@" -- --test-threads="$(($(nproc) * 2))"
+        cargo test --workspace --locked "$@" -- --test-threads="$(($(nproc) * 4))"
+
+# Run the shipped cases on stand-ins, with each bug and release and over SSH, and the tests at scale
+test-long: (_ignored "catalogue::" "ssh::the_founding_cases" "::a_hundred_" "soak::short" "--test-threads=4")
 
 # Check formatting, lints, scripts and job templates
 lint:

@@ -23,7 +23,8 @@ macro_rules! bug_matrix {
 
         #[rstest]
         $(#[case::$name($options, $case, $words)])*
-        fn a_bug_fails_its_own_case(#[case] options: &str, #[case] id: &str, #[case] words: &str) {
+        #[ignore = "run by `just test-long`"]
+fn a_bug_fails_its_own_case(#[case] options: &str, #[case] id: &str, #[case] words: &str) {
             let run = Desk::new().run(&format!("run --bug {options} --id {id}")).exits(1).says(words);
             for case in run.results()["cases"].as_array().unwrap() {
                 assert!(case["verdict"] == "failed" && case["message"].as_str().unwrap().contains("\nat suites/"), "{}", run.text);
@@ -64,6 +65,7 @@ bug_matrix! {
 #[case::v4_9("--release 4.9", 6)]
 #[case::v4_10("--release 4.10", 6)]
 #[case::v4_18_disconnected("--release 4.18 --disconnected", 6)]
+#[ignore = "run by `just test-long`"]
 fn the_founding_cases_pass(#[case] options: &str, #[case] passed: usize) {
     // 4.1 has no baremetal operator.
     Desk::new().run(&format!("run --tag founding {options}")).exits(0).says(&format!("\n{passed} passed, 0 failed"));
@@ -72,6 +74,7 @@ fn the_founding_cases_pass(#[case] options: &str, #[case] passed: usize) {
 #[rstest]
 #[case("4.13", &["baremetal", "machine-api", "cluster-autoscaler"])]
 #[case("4.18", &["baremetal"])]
+#[ignore = "run by `just test-long`"]
 fn a_clusteroperator_that_nobody_would_fill_in_is_not_deleted(#[case] release: &str, #[case] spared: &[&str]) {
     let run = Desk::new().run(&format!("run --id restores-clusteroperator --release {release}")).exits(0);
     let run = run.says(&format!("{} skipped", spared.len()));
@@ -79,6 +82,7 @@ fn a_clusteroperator_that_nobody_would_fill_in_is_not_deleted(#[case] release: &
 }
 
 #[test]
+#[ignore = "run by `just test-long`"]
 fn the_whole_catalogue_passes_on_the_default_release() {
     let run = FOUNDING.iter().fold(Desk::new().run("run --strict").exits(0), |run, id| run.judged(id, "passed", ""));
     let elsewhere = ["baremetal-progresses-in-upgrade", "baremetal-disabled-on-unsupported-platform"];
@@ -91,6 +95,7 @@ fn the_whole_catalogue_passes_on_the_default_release() {
 }
 
 #[test]
+#[ignore = "run by `just test-long`"]
 fn cases_for_other_clusters_pass_there_and_share_one_upgrade() {
     let run =
         Desk::new().run("run --release 5.0 --platform Nutanix --tag upgrade,baremetal --skip-tag contract").exits(0);

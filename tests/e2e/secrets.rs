@@ -206,6 +206,7 @@ fn evidence_leaves_out_the_logs_of_a_namespace_whose_secrets_it_may_not_read() {
 }
 
 #[test]
+#[ignore = "run by `just test-long`"]
 fn a_hundred_large_secrets_cost_under_100_mb() {
     let cluster = stocked_cluster();
     let desk = Desk::new();

@@ -72,6 +72,7 @@ fn soak(seeds: impl Iterator<Item = u64>) {
 }
 
 #[test]
+#[ignore = "run by `just test-long`"]
 fn short() {
     soak(0..8);
 }

@@ -57,6 +57,7 @@ fn founding_cases(target: &str) -> String {
 }
 
 #[test]
+#[ignore = "run by `just test-long`"]
 fn the_founding_cases_run_with_nothing_but_the_destination() {
     let cluster = TestCluster::sandbox();
     let desk = Desk::new();
@@ -69,6 +70,7 @@ fn the_founding_cases_run_with_nothing_but_the_destination() {
 }
 
 #[test]
+#[ignore = "run by `just test-long`"]
 fn the_founding_cases_run_behind_a_jump_host_over_ipv6() {
     let cluster = TestCluster::sandbox();
     let desk = Desk::new();

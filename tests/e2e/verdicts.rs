@@ -119,6 +119,7 @@ fn nothing_passes_by_accident() {
 }
 
 #[test]
+#[ignore = "run by `just test-long`"]
 fn a_hundred_of_a_hundred_blips_fail_a_never() {
     let cluster = TestCluster::sandbox();
     let desk = Desk::new();
