@@ -222,7 +222,7 @@ impl Live {
             .map_err(|error| anyhow!("the watch was not known to be alive at the window's end: {error:#}"))?;
         self.admit_arrived();
         // The next step may look at another watch, and must know if that one is behind.
-        if !self.burst.is_empty() || self.subscriptions.values().any(|one| !one.watch.is_flowing()) {
+        if !self.burst.is_empty() || self.subscriptions.values().any(|one| !one.watch.is_proved()) {
             self.order_the_burst().await;
         }
         Ok(Reply::Done)

@@ -327,6 +327,11 @@ impl Watch {
         progress.connected && !may_be_replaying && now.saturating_sub(progress.heard) <= usual_wait
     }
 
+    /// Whether it is flowing, and no proof of that is overdue.
+    pub fn is_proved(&self) -> bool {
+        self.is_flowing() && self.log.now().saturating_sub(self.heard()) <= self.link.borrow().overdue_at()
+    }
+
     /// Whether the watch has just delivered the write that got `version`.
     pub fn is_fresh(&self, version: u64) -> bool {
         self.is_flowing() && self.version() >= version

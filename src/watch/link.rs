@@ -28,6 +28,11 @@ pub struct Beat {
 }
 
 impl Beat {
+    /// The age at which the next proof is overdue, though the link may only be busy.
+    pub fn overdue_at(self) -> Duration {
+        PERIOD * 2 + self.round_trip.unwrap_or_default() * 4
+    }
+
     /// The longest that a proof takes on this link while it is healthy.
     pub fn usual_wait(self) -> Duration {
         SLACK + self.round_trip.unwrap_or_default() * 4

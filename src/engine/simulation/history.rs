@@ -70,7 +70,7 @@ impl Fault {
             4 => (Trouble::Silence, 60),
             5 => (Trouble::Freeze, random.u64(20..3000)),
             // It shows only at a window's end, so it lasts past all of them, and now and then past a watch's own end.
-            _ => (Trouble::StaleServer, if from % 16 == 0 { 27_000 } else { 9000 }),
+            _ => (Trouble::StaleServer, if from.is_multiple_of(16) { 27_000 } else { 9000 }),
         };
         Self { trouble, from, until: from + length }
     }

@@ -117,7 +117,8 @@ fn no_verdict_is_false(#[values(0, 1000)] first: u64) {
 
 #[rstest::rstest]
 fn nor_is_one_of_the_rarest_kinds(
-    #[values(52_889, 56_183, 56_281, 57_950, 58_934, 61_656, 64_723, 64_893, 69_661)] seed: u64,
+    #[values(26_429, 28_425, 43_758, 52_889, 56_183, 56_281, 57_950, 58_934, 61_656, 64_723, 64_893, 69_661, 92_928)]
+    seed: u64,
 ) {
     if let Err(report) = simulate(seed) {
         panic!("{report}");
