@@ -11,6 +11,9 @@ const PUBLIC_KEYS: [&str; 4] = ["namespace", "ca.crt", "service-ca.crt", "tls.cr
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Keys under which a controller speaks, in sentences whose words must not be taken for secrets.
 const PROSE: [&str; 3] = ["status", "message", "note"];
+const CREDENTIAL_HEADERS: [&str; 3] = ["Authorization", "Proxy-Authorization", "Cookie"];
+/// How keys end that name or describe a credential.
+const REFERENCES: [&str; 8] = ["name", "namespace", "key", "path", "type", "kind", "mode", "audience"];
 const LEFT_OUT: &str = "[left out:";
 /// A longer value is a file or a blob.
 const LONGEST_SETTING: usize = 256;
@@ -74,8 +77,20 @@ pub fn is_a_credential(key: &str, value: &str) -> bool {
 }
 
 fn holds_a_credential(map: &Map<String, Value>, key: &str, text: &str) -> bool {
-    let name = if key == "value" { map.get("name").or(map.get("path")).and_then(Value::as_str) } else { Some(key) };
-    name.is_some_and(names_a_credential) && is_literal(text.as_bytes())
+    let of_the_value = || ["name", "key", "path"].into_iter().find_map(|label| map.get(label)?.as_str());
+    let name = if key == "value" { of_the_value() } else { Some(key) };
+    let is_a_header = |name: &str| CREDENTIAL_HEADERS.iter().any(|header| header.eq_ignore_ascii_case(name));
+    name.is_some_and(|name| names_a_credential(name) || is_a_header(name)) && is_literal(text.as_bytes())
+}
+
+/// Hides the texts in a map that stands under a key such as `password`, but for those that say where something is.
+fn hide_entries(entries: &mut Map<String, Value>) {
+    for (key, entry) in entries {
+        let is_a_reference = REFERENCES.iter().any(|ending| key.to_lowercase().ends_with(ending));
+        if !is_a_reference && entry.as_str().is_some_and(|text| is_literal(text.as_bytes())) {
+            *entry = HIDDEN.into();
+        }
+    }
 }
 
 fn lists_credentials(key: &str, items: &[Value]) -> bool {
@@ -119,6 +134,8 @@ fn leave_out(value: &mut Value, is_prose: bool) {
             for ((key, entry), is_hidden) in map.iter_mut().zip(hidden) {
                 if is_hidden {
                     *entry = HIDDEN.into();
+                } else if let Some(entries) = entry.as_object_mut().filter(|_| names_a_credential(key)) {
+                    hide_entries(entries);
                 }
                 leave_out(entry, ["message", "note"].contains(&key.as_str()));
             }
@@ -224,6 +241,19 @@ mod tests {
             assert_eq!(redact(value), HIDDEN);
         }
         assert_eq!(redact("name-of-a-secret mismatched"), "name-of-a-secret mismatched");
+    }
+
+    #[rstest::rstest]
+    #[case(json!({"name": "Authorization", "value": "Basic in-a-shape"}))]
+    #[case(json!({"key": "password", "value": "in-a-shape"}))]
+    #[case(json!({"password": {"value": "in-a-shape"}}))]
+    #[case(json!({"credentials": {"admin": "in-a-shape"}}))]
+    fn a_copy_has_no_credential_that_is_named_from_aside_or_above(#[case] mut spec: Value) {
+        spec["secret"] = json!({"secretName": "kept"});
+        let mut object = json!({"spec": spec});
+        vouch_for(&mut object);
+        assert!(!object.to_string().contains("in-a-shape"), "{object}");
+        assert_eq!(object["spec"]["secret"]["secretName"], "kept");
     }
 
     #[test]
