@@ -17,6 +17,11 @@ static REFERENCE: LazyLock<Regex> =
 static ANY_REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([^{}]*)\}").expect("the pattern is a constant"));
 
+/// What gives a shell's quotes their meaning: an escape, a comment, a here-document and all after it, or a quoted text.
+static SHELL_PIECE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)\\.|(?:^|\s)#[^\n]*|<<.*|"(?:[^"\\]|\\.)*"|'[^']*'"#).expect("the pattern is a constant")
+});
+
 /// Keys whose text is read as `oc` arguments.
 const OBJECT_KEYS: [&str; 9] = ["preserve", "object", "delete", "drain", "reboot", "power-off", "on", "pick", "exists"];
 /// Keys whose text is a shell script. The shell gets the values as variables, so that they stay text.
@@ -57,6 +62,13 @@ impl Variables {
         used.map(|(name, value)| format!("{name}={}; ", shell_word(&value))).chain([script.to_owned()]).collect()
     }
 
+    /// A reference in `script` that the shell would not fill in, because it stands in single quotes.
+    fn quoted_in<'a>(&self, script: &'a str) -> Option<&'a str> {
+        let quoted = SHELL_PIECE.find_iter(script).map(|piece| piece.as_str()).filter(|piece| piece.starts_with('\''));
+        let mut references = quoted.flat_map(|piece| REFERENCE.captures_iter(piece));
+        Some(references.find(|found| self.texts().any(|(name, _)| *name == found[1]))?.get_match().as_str())
+    }
+
     /// The values in `script` that are secrets.
     pub fn secrets_in(&self, script: &str) -> Vec<String> {
         let values = self.texts().map(|(_, value)| value.into_owned());
@@ -70,10 +82,14 @@ impl Variables {
 
     fn fill_under(&self, key: &str, node: &Node) -> Parsed<Node> {
         let content = match &node.content {
-            Content::Scalar { text, .. } if text.contains("${") && !SCRIPT_KEYS.contains(&key) => {
-                self.fill_text(key, text, node)?
-            }
-            Content::Scalar { .. } => node.content.clone(),
+            Content::Scalar { text, .. } if !text.contains("${") => node.content.clone(),
+            Content::Scalar { text, .. } if !SCRIPT_KEYS.contains(&key) => self.fill_text(key, text, node)?,
+            Content::Scalar { text, .. } => match self.quoted_in(text) {
+                Some(reference) => {
+                    return Err(node.error(format!("the shell would not fill in `{reference}`; use double quotes")));
+                }
+                None => node.content.clone(),
+            },
             Content::List(items) => {
                 Content::List(items.iter().map(|item| self.fill_under(key, item)).collect::<Parsed<_>>()?)
             }
@@ -165,4 +181,23 @@ fn as_text(value: &Node) -> Cow<'_, str> {
 /// `text` with a harmless stand-in for each reference, so that it can be validated before the values exist.
 pub fn without_references(text: &str) -> Cow<'_, str> {
     if text.contains("${") { REFERENCE.replace_all(text, "0") } else { text.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::parse::yaml;
+
+    #[rstest::rstest]
+    #[case("grep -c 'error ${v}' log", true)]
+    #[case(r#"grep -c "it's ${v}, isn't it" log"#, false)]
+    #[case("grep 'error '${v}' here' log", false)]
+    #[case("# it's\necho ${v} 'a'", false)]
+    #[case("cat <<END\nname: '${v}'\nEND", false)]
+    #[case("sh -c 'echo ${other} $v'", false)]
+    fn single_quotes_around_a_value_are_found(#[case] script: &str, #[case] expected: bool) {
+        let mut variables = Variables::default();
+        variables.set("v", yaml::document("", "a").unwrap());
+        assert_eq!(variables.quoted_in(script).is_some(), expected);
+    }
 }
