@@ -57,8 +57,9 @@ impl Cx {
     pub(super) async fn applicable(&mut self, expectations: &[Expectation]) -> Result<Vec<Expectation>, Stop> {
         let mut kept = Vec::new();
         for expectation in expectations {
-            if unmet(&mut self.view, &expectation.when).await?.is_none() {
-                kept.push(expectation.clone());
+            match unmet(&mut self.view, &expectation.when).await? {
+                None => kept.push(expectation.clone()),
+                Some(reason) => self.note(format!("left out \"{expectation}\", which {reason}")),
             }
         }
         Ok(kept)

@@ -25,7 +25,8 @@ impl Subject {
         let is_known = match clause {
             Clause::HasCondition { .. } | Clause::Code(_) => true,
             Clause::Condition { .. } => false,
-            Clause::Field { matcher: Matcher::Present(_), .. } => declared.is_some(),
+            // A last key or filter is what such a clause asks about. One before that has to lead somewhere.
+            Clause::Field { path, matcher: Matcher::Present(_) } if !path.has_an_inner_filter() => declared.is_some(),
             Clause::Field { .. } => declared.is_some_and(|field| field.named_from == 0),
         };
         Self { declared, seen: None, is_known }

@@ -9,6 +9,10 @@ use super::status::Condition;
 use crate::model::{Clause, Declared, FieldType, JsonPath, Matcher};
 use crate::object::items_at;
 
+fn is_one_letter_off(word: &str, actual: &str) -> bool {
+    strsim::damerau_levenshtein(&word.to_lowercase(), &actual.to_lowercase()) <= 1
+}
+
 /// What the objects of a window have shown about the way in which its state is written.
 #[derive(Debug, Default)]
 pub struct Mistakes {
@@ -21,42 +25,67 @@ pub struct Mistakes {
 impl Mistakes {
     /// Takes in what the schema says about the clause's field.
     pub fn check_schema(&mut self, clause: &Clause, declared: Option<Declared>) {
-        if let (Clause::Field { path, matcher }, Some(declared)) = (clause, declared) {
+        let Clause::Field { path, matcher } = clause else { return };
+        if path.is_of_managed_fields() {
+            self.misfit = Some(format!("a case does not see {path}"));
+        } else if let Some(declared) = declared {
             self.check_type(path, matcher, declared.holds);
         }
     }
 
     /// Takes in a state of an object. A Secret's values are never quoted.
-    pub fn check(&mut self, clause: &Clause, object: &Value, of_secret: bool) {
+    pub fn check(&mut self, clause: &Clause, declared: Option<Declared>, object: &Value, of_secret: bool) {
         match clause {
-            Clause::HasCondition { name, .. } => {
-                for actual in items_at(object, "/status/conditions").iter().filter_map(|one| one["type"].as_str()) {
-                    let is_near = || strsim::damerau_levenshtein(&name.to_lowercase(), &actual.to_lowercase()) <= 1;
-                    self.spelt(name, actual, actual == name, is_near);
-                }
-            }
-            Clause::Condition { name, test } if test.reason.is_some() || test.message.is_some() => {
-                let Some(condition) = Condition::find(object, name) else { return };
+            Clause::HasCondition { name, .. } => self.check_condition_type(name, object),
+            Clause::Condition { name, test } => {
+                let Some(condition) = Condition::find(object, name) else {
+                    return self.check_condition_type(name, object);
+                };
+                self.spelt(name, name, true, || false);
                 for (matcher, actual) in [(&test.reason, condition.reason), (&test.message, condition.message)] {
                     if let Some(matcher) = matcher {
                         self.check_case(&matcher.matcher, &actual.into());
                     }
                 }
             }
-            Clause::Condition { .. } => {}
             Clause::Code(predicate) => {
                 if let Err(fault) = (predicate.test)(object) {
                     self.misfit = Some(fault);
                 }
             }
             Clause::Field { path, matcher } => {
-                for value in path.find(object) {
+                let values = path.find(object);
+                if declared.is_none_or(|field| field.named_from > 0) {
+                    self.check_keys(path, declared.is_some(), !values.is_empty(), object);
+                }
+                for value in values {
                     self.check_value(path, matcher, value);
                     if !of_secret && !path.leads_to_a_credential() {
                         self.check_case(matcher, value);
                     }
                 }
             }
+        }
+    }
+
+    fn check_condition_type(&mut self, name: &str, object: &Value) {
+        for actual in items_at(object, "/status/conditions").iter().filter_map(|one| one["type"].as_str()) {
+            self.spelt(name, actual, actual == name, || is_one_letter_off(name, actual));
+        }
+    }
+
+    /// The keys of a map that the schema leaves open are often one letter apart, so only their letter case is a sign.
+    fn check_keys(&mut self, path: &JsonPath, is_declared: bool, is_set: bool, object: &Value) {
+        const SHORTEST_FIELD: usize = 5;
+        let text = path.to_string();
+        if is_set {
+            return self.spelt(&text, &text, true, || false);
+        }
+        for (wanted, actual) in path.passed_over(object) {
+            let may_be_a_typo = !is_declared && wanted.len() >= SHORTEST_FIELD;
+            let is_near =
+                || wanted.eq_ignore_ascii_case(actual) || (may_be_a_typo && is_one_letter_off(wanted, actual));
+            self.spelt(&text, actual, false, is_near);
         }
     }
 

@@ -139,7 +139,7 @@ impl Selection {
         let mut fits = Vec::new();
         for (clause, subject) in self.state.clauses().iter().zip(&mut subjects) {
             subject.learn(clause, object);
-            self.mistakes.check(clause, object, self.objects.are_secrets());
+            self.mistakes.check(clause, subject.declared, object, self.objects.are_secrets());
             fits.push(clause::holds(clause, *subject, object, before, quantifier));
         }
         let has_moved = self.originals.as_ref().is_some_and(|originals| has_moved(object, originals.get(key)));

@@ -72,6 +72,30 @@ impl JsonPath {
             && (segment + 1 == self.segments.len() || self.segments.len() == 2)
     }
 
+    /// Whether it goes on past a filter.
+    pub fn has_an_inner_filter(&self) -> bool {
+        self.segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::Filter { .. }))
+    }
+
+    /// Where a branch ends early for want of a key: that key, and each that is there instead.
+    pub fn passed_over<'a>(&'a self, root: &'a Value) -> Vec<(&'a str, &'a str)> {
+        let mut pairs = Vec::new();
+        let mut values = vec![root];
+        for segment in &self.segments {
+            if let Segment::Key(wanted) = segment {
+                let maps = values.iter().filter_map(|value| value.as_object()).filter(|map| !map.contains_key(wanted));
+                pairs.extend(maps.flat_map(|map| map.keys()).map(|key| (wanted.as_str(), key.as_str())));
+            }
+            values = values.into_iter().flat_map(|value| segment.apply(value)).collect();
+        }
+        pairs
+    }
+
+    /// Whether it leads into `.metadata.managedFields`, which is dropped from what a case sees.
+    pub fn is_of_managed_fields(&self) -> bool {
+        matches!(self.segments.as_slice(), [Segment::Key(part), Segment::Key(key), ..] if part == "metadata" && key == "managedFields")
+    }
+
     /// Whether its last segment is this key.
     pub fn ends_in(&self, name: &str) -> bool {
         matches!(self.segments.last(), Some(Segment::Key(key)) if key == name)

@@ -153,14 +153,23 @@ impl Schemas {
 
     /// The field of the type `name` that `path` leads to, if the schema has it.
     pub fn field(&self, name: &TypeName, path: &JsonPath) -> Option<Declared> {
-        let mut schema = self.root(name)?;
+        self.field_of(self.root(name)?, path)
+    }
+
+    fn field_of<'a>(&'a self, mut schema: &'a Schema, path: &JsonPath) -> Option<Declared> {
         let mut named_from = 0;
         for (index, segment) in path.segments.iter().enumerate() {
             let named = match segment {
                 Segment::Key(key) => schema.properties.get(key),
                 Segment::Index(_) => schema.items.as_deref(),
                 Segment::Each => schema.items.as_deref().or(schema.values()),
-                Segment::Filter { .. } => None,
+                Segment::Filter { path, .. } => {
+                    let item = self.resolve(schema.items.as_deref()?)?;
+                    if !item.properties.is_empty() {
+                        self.field_of(item, path)?;
+                    }
+                    None
+                }
             };
             let child = match (named, segment) {
                 (Some(child), _) => child,
@@ -188,7 +197,8 @@ mod tests {
     #[case(".status.ready.more", None)]
     #[case(".labels.any", Some((FieldType::Text, 2)))]
     #[case(".ports[*].target", Some((FieldType::Any, 0)))]
-    #[case(r#".ports[?(@.name=="x")].target"#, Some((FieldType::Any, 2)))]
+    #[case(r#".ports[?(@.target=="x")].target"#, Some((FieldType::Any, 2)))]
+    #[case(r#".ports[?(@.tagret=="x")].target"#, None)]
     #[case(".open.any", None)]
     fn a_field_is_found_in_either_version(#[case] path: JsonPath, #[case] expected: Option<(FieldType, usize)>) {
         let schemas = |reference: Value| {
