@@ -16,4 +16,4 @@ pub use bmc::{Bmc, PowerState};
 pub use file::{DEFAULT_KUBECONFIG, LabFile};
 pub use nodes::NodeAddress;
 pub use route::{Access, LabHost};
-pub use shell::{Output, Unfinished, strictly};
+pub use shell::{A_LINE_FAILED, Output, Unfinished, strictly, watchfully};

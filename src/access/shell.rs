@@ -44,14 +44,34 @@ impl Output {
     }
 }
 
-/// `script`, made to stop at its first failing line or pipe. Debian's `sh` has no `pipefail`, so there bash runs it.
+/// `script`, made to stop at its first failing line or pipe. Debian's `sh` has no `pipefail`, so there bash runs it,
+/// with the same `echo`.
 pub fn strictly(script: &str) -> String {
     let script = shell_word(script);
     format!(
         r#"e2e_script={script}
 if (set -o pipefail) 2>/dev/null; then set -e -o pipefail; eval "$e2e_script"
-elif command -v bash >/dev/null; then printf %s "$e2e_script" | bash --posix -e -o pipefail -c 'eval "$(cat)" </dev/null'
+elif command -v bash >/dev/null; then printf %s "$e2e_script" | bash --posix -O xpg_echo -e -o pipefail -c 'eval "$(cat)" </dev/null'
 else set -e; eval "$e2e_script"; fi"#
+    )
+}
+
+/// What the output of [`watchfully`] ends with if a line has failed.
+pub const A_LINE_FAILED: &str = "e2e_a_line_failed";
+
+/// `script`, which goes on past a failing line, made to tell of that. Only bash can.
+pub fn watchfully(script: &str) -> String {
+    let body = format!(
+        r#"trap e2e_failed=1 ERR; eval "$e2e_script" </dev/null; e2e_exit=$?
+[ -z "${{e2e_failed-}}" ] || [ $e2e_exit != 0 ] || echo {A_LINE_FAILED}; exit $e2e_exit"#
+    );
+    format!(
+        r#"e2e_script={}
+if [ -n "${{BASH_VERSION-}}" ]; then {body}
+elif command -v bash >/dev/null; then printf %s "$e2e_script" | bash --posix -O xpg_echo -c {}
+else eval "$e2e_script"; fi"#,
+        shell_word(script),
+        shell_word(&format!("e2e_script=$(cat); {body}"))
     )
 }
 

@@ -80,8 +80,13 @@ pub async fn switch_hosts_on_offline(host: &LabHost, log: &Log) -> Result<bool> 
         let outcome = match &entry.undo {
             Undo::HostUp(HostUp { bmc: Some(bmc), .. }) => bmc.request(host, PowerState::On).await,
             Undo::Command(command) => match command.run(host).await {
-                Ok(()) => mark_done(host, name).await,
-                failure => failure,
+                Ok(trouble) => {
+                    if let Some(how) = trouble {
+                        log.emit(Event::LeftChanged { object: command.place().to_owned(), how });
+                    }
+                    mark_done(host, name).await
+                }
+                Err(error) => Err(error),
             },
             _ => continue,
         };

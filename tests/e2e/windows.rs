@@ -134,6 +134,19 @@ fn a_script_stops_at_its_first_failing_line_or_pipe() {
 }
 
 #[test]
+fn an_undo_goes_on_past_a_failing_line_and_says_so() {
+    let cluster = TestCluster::bare();
+    let desk = Desk::new();
+    let sshd = Sshd::for_lab(&cluster, &desk);
+    for (id, undo) in [("fails", r"ls /mistyped\necho went on"), ("handled", r"false || true\necho done")] {
+        desk.case(id, &format!("steps: [{{run: {{command: 'true', exit: 0, undo: \"{undo}\"}}}}]"));
+    }
+    let run = desk.run(&format!("run cases --ssh {}", sshd.destination())).exits(0);
+    let run = run.says("fails: a line of the `undo` failed").says("/mistyped").says("went on");
+    assert!(!run.all_output().contains("handled: a line"));
+}
+
+#[test]
 fn another_runs_changes_are_not_blamed_on_the_product() {
     let cluster = stocked_cluster();
     let writer = Desk::new();

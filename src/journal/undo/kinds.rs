@@ -161,7 +161,7 @@ impl Undo {
             Self::Preserve(preserve) => preserve.attempt(attempt).await,
             Self::Prune(prune) => prune.attempt(attempt).await,
             Self::Upgrade(withdraw) => withdraw.attempt(attempt).await,
-            Self::Command(command) => command.run(attempt.cluster.access.host()?).await.map(|()| Outcome::Done),
+            Self::Command(command) => command.attempt(attempt).await,
             Self::HostUp(host_up) => host_up.attempt(attempt).await,
             Self::Recover => Ok(Outcome::Done),
         }
