@@ -67,18 +67,21 @@ fn copy_field(source: &Value, target: &mut Value, path: &[String]) {
     }
 }
 
-/// Whether `object` is of the kind that `oc create` makes with nothing in it, so that no manager is recorded.
+/// Whether `object` is of the kind that `oc create` makes with nothing in it, so that no manager is recorded. Then none
+/// is for a later edit either.
 pub fn is_anonymous(object: &Value) -> bool {
     let metadata = &object["metadata"];
-    let is_blank = match text_at(object, "/kind") {
+    let managers = Manager::all(object);
+    let is_untracked = managers.is_empty();
+    let was_blank = match text_at(object, "/kind") {
         "ServiceAccount" => !["default", "builder", "deployer", "pipeline"].contains(&text_at(metadata, "/name")),
-        "ConfigMap" => object["data"].is_null() && object["binaryData"].is_null(),
+        "ConfigMap" => is_untracked || (object["data"].is_null() && object["binaryData"].is_null()),
         _ => false,
     };
-    is_blank
+    was_blank
         && metadata["ownerReferences"].is_null()
-        && metadata["labels"].is_null()
-        && Manager::all(object).iter().all(Manager::is_a_fixture)
+        && (is_untracked || metadata["labels"].is_null())
+        && managers.iter().all(Manager::is_a_fixture)
 }
 
 /// Whether a person has made `object`. If it has stood `for_long`, so has anyone but the platform and the `operators`.
@@ -135,7 +138,8 @@ impl Manager {
 
     /// Whether it is a tool that a person drives, such as `oc`, the web console, Helm, Ansible or Terraform.
     pub fn is_a_person(&self) -> bool {
-        const TOOLS: [&str; 11] = [
+        const TOOLS: [&str; 12] = [
+            "curl",
             "oc",
             "oc.exe",
             "Mozilla",
@@ -159,7 +163,7 @@ impl Manager {
 
     /// Whether its name tells one program from all others.
     pub fn is_a_named_program(&self) -> bool {
-        !self.is_a_person() && ![OURS, NAMELESS, "curl", "Go-http-client"].contains(&self.name())
+        !self.is_a_person() && ![OURS, NAMELESS, "Go-http-client"].contains(&self.name())
     }
 
     fn is_same(&self, other: &Self) -> bool {
@@ -278,6 +282,16 @@ mod tests {
         let expected = [manager("gitops", &["a", "b"]), manager("rival", &["c"])];
         assert_eq!(given_back(&undone, &[&lost]), Some(json!(expected)));
         assert_eq!(given_back(&object(&expected), &[&lost]), None);
+    }
+
+    #[rstest::rstest]
+    #[case(&[], true)]
+    #[case(&["curl"], true)]
+    #[case(&["kube-controller-manager"], false)]
+    fn a_config_map_is_a_colleagues_unless_a_program_made_it(#[case] names: &[&str], #[case] expected: bool) {
+        let mut config_map = object(&names.iter().map(|name| manager(name, &["a"])).collect::<Vec<_>>());
+        config_map["kind"] = "ConfigMap".into();
+        assert_eq!(is_someone_elses(&config_map, false, &BTreeSet::new()), expected);
     }
 
     #[test]
