@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::shapes::{is_literal, names_a_credential};
+use super::shapes::{is_a_reference, is_literal, may_hold_a_credential, may_name_a_credential, names_a_credential};
 use super::text::{HIDDEN, learn, learn_credentials_in, learn_encoded, learn_name, may_be_a_name, presentable, redact};
 use crate::text::printable;
 
@@ -12,8 +12,6 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Keys under which a controller speaks, in sentences whose words must not be taken for secrets.
 const PROSE: [&str; 3] = ["status", "message", "note"];
 const CREDENTIAL_HEADERS: [&str; 3] = ["Authorization", "Proxy-Authorization", "Cookie"];
-/// How keys end that name or describe a credential.
-const REFERENCES: [&str; 8] = ["name", "namespace", "key", "path", "type", "kind", "mode", "audience"];
 const LEFT_OUT: &str = "[left out:";
 /// A longer value is a file or a blob.
 const LONGEST_SETTING: usize = 256;
@@ -76,9 +74,14 @@ pub fn is_a_credential(key: &str, value: &str) -> bool {
     names_a_credential(key) && is_literal(value.as_bytes()) && !may_be_a_name(key, value)
 }
 
+/// What the entry under `key` is called. A `value` has its name beside it.
+fn name_of<'a>(map: &'a Map<String, Value>, key: &'a str) -> Option<&'a str> {
+    let beside = || ["name", "key", "path"].into_iter().find_map(|label| map.get(label)?.as_str());
+    if key == "value" { beside() } else { Some(key) }
+}
+
 fn holds_a_credential(map: &Map<String, Value>, key: &str, text: &str) -> bool {
-    let of_the_value = || ["name", "key", "path"].into_iter().find_map(|label| map.get(label)?.as_str());
-    let name = if key == "value" { of_the_value() } else { Some(key) };
+    let name = name_of(map, key);
     let is_a_header = |name: &str| CREDENTIAL_HEADERS.iter().any(|header| header.eq_ignore_ascii_case(name));
     name.is_some_and(|name| names_a_credential(name) || is_a_header(name)) && is_literal(text.as_bytes())
 }
@@ -86,8 +89,7 @@ fn holds_a_credential(map: &Map<String, Value>, key: &str, text: &str) -> bool {
 /// Hides the texts in a map that stands under a key such as `password`, but for those that say where something is.
 fn hide_entries(entries: &mut Map<String, Value>) {
     for (key, entry) in entries {
-        let is_a_reference = REFERENCES.iter().any(|ending| key.to_lowercase().ends_with(ending));
-        if !is_a_reference && entry.as_str().is_some_and(|text| is_literal(text.as_bytes())) {
+        if !is_a_reference(key) && entry.as_str().is_some_and(|text| is_literal(text.as_bytes())) {
             *entry = HIDDEN.into();
         }
     }
@@ -125,7 +127,10 @@ fn leave_out(value: &mut Value, is_prose: bool) {
     match value {
         Value::Object(map) => {
             let is_credential = |(key, entry): (&String, &Value)| match entry {
-                Value::String(text) => holds_a_credential(map, key, text),
+                Value::String(text) => {
+                    let is_suspect = name_of(map, key).is_some_and(may_name_a_credential);
+                    holds_a_credential(map, key, text) || (is_suspect && is_literal(text.as_bytes()))
+                }
                 Value::Number(_) => names_a_credential(key),
                 Value::Array(items) => !items.is_empty() && lists_credentials(key, items),
                 _ => false,
@@ -149,6 +154,7 @@ fn leave_out(value: &mut Value, is_prose: bool) {
             }
         }
         Value::String(text) if !is_prose && is_a_file(text) => *text = format!("{LEFT_OUT} {} bytes]", text.len()),
+        Value::String(text) if !is_prose && may_hold_a_credential(text) => *text = HIDDEN.into(),
         _ => {}
     }
 }
@@ -248,7 +254,11 @@ mod tests {
     #[case(json!({"key": "password", "value": "in-a-shape"}))]
     #[case(json!({"password": {"value": "in-a-shape"}}))]
     #[case(json!({"credentials": {"admin": "in-a-shape"}}))]
-    fn a_copy_has_no_credential_that_is_named_from_aside_or_above(#[case] mut spec: Value) {
+    #[case(json!({"DB_PASSWORD_PROD": "in-a-shape", "token2": "in-a-shape"}))]
+    #[case(json!({"a": "password: my in-a-shape", "b": "machine x login a password in-a-shape"}))]
+    #[case(json!({"a": "https://in-a-shape@git.test/x", "b": "root:in-a-shape@tcp(db:3306)/x"}))]
+    #[case(json!({"a": "redis://u:x/in-a-shape@db", "b": ["--requirepass", "in-a-shape"]}))]
+    fn a_copy_has_nothing_that_may_be_a_credential(#[case] mut spec: Value) {
         spec["secret"] = json!({"secretName": "kept"});
         let mut object = json!({"spec": spec});
         vouch_for(&mut object);

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 /// How a key ends whose value is a credential, whatever that looks like.
-const PASSWORD: &str = r"(?:passw(?:or)?d(?:_?hash)?|passphrase|(?:\b|_)(?:pass|pwd|psk)|(?-i:[a-z]Pass))[_-]?\d*";
+const PASSWORD: &str =
+    r"(?:passw(?:or)?d(?:_?hash)?|passphrase|(?:\b|_)(?:pass|pwd|psk)|requirepass|(?-i:[a-z]Pass))[_-]?\d*";
 /// How a key ends that is also an ordinary word in messages, or that may hold the name of a Secret.
 const TOKEN: &str = concat!(
     r"(?:token|secret|credentials?|(?:\b|_)(?:creds|auth)|(?-i:_KEY)",
@@ -48,9 +49,17 @@ static EMBEDDED_FILE: LazyLock<Regex> = LazyLock::new(|| compile(r#"\bdata:[\w/+
 static KEY_ENDING: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"(?:({PASSWORD})|{TOKEN})\b")));
 static KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"(?:{PASSWORD}|{TOKEN})\z")));
 
+static MENTION: LazyLock<Regex> = LazyLock::new(|| compile(r"passw(?:or)?d|passphrase|token|secret_?key|api_?key"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"(?:name|namespace|\bkey|path|file|dir|ref|ur[il]|type|kind|mode|audience|seconds|ttl|timeout|policy)\z")
+});
+/// A login in an address, or words after one such as `password`.
+static LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"://[^\s@/]+@|://[^\s@/:]*:\D\S*@|:\S+@(?:tcp|unix)\(|passw(?:or)?d:? +\S"));
+
 /// What follows the key of a map, an assignment, an element or a variable's `name`, up to its value.
 static AFTER_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    let separator = r#"["']?(?:,?\s*["']?value["']?[ \t]*:|[ \t]*[:=])[ \t]*(?:[|>][+-]?\r?\n\s*)?"#;
+    let separator = r#"["']?(?:,?\s*["']?value["']?[ \t]*:|[ \t]*[:=])[ \t]*(?:[|>][+-]?\r?\n\s*|\r?\n----\r?\n)?"#;
     compile(&format!(r"\A(?:{separator}(?:{QUOTED}|{WORD})|>([^<>\n]+)</)"))
 });
 /// The same for an option, whose value may be the next word or the next item of a list.
@@ -67,6 +76,21 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether a key or a variable of this name holds a credential.
 pub fn names_a_credential(name: &str) -> bool {
     KEY.is_match(name.as_bytes())
+}
+
+/// Whether a name holds such a word anywhere, as `DB_PASSWORD_PROD` does. That is too little to search for its value.
+pub fn may_name_a_credential(name: &str) -> bool {
+    MENTION.is_match(name.as_bytes()) && !is_a_reference(name)
+}
+
+/// Whether a key of this name says where a credential is, or what it is like.
+pub fn is_a_reference(name: &str) -> bool {
+    REFERENCE.is_match(name.as_bytes())
+}
+
+/// Whether a setting may hold a credential whose ends cannot be told.
+pub fn may_hold_a_credential(text: &str) -> bool {
+    LOGIN.is_match(text.as_bytes())
 }
 
 /// Whether `word` reads as `name-of-something` or `namespace/name`, and is unlike a key or a UUID.
