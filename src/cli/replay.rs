@@ -15,6 +15,7 @@ pub async fn replay(suite: &Suite, command: &RunCommand, source: &Path) -> Resul
     let cases = command.select.select(suite, false)?;
     let mut recorded = RecordedRun::for_cases(&cases);
     artifacts::read_entries(source, artifacts::Reading::Replay, |entry| recorded.take(entry))?;
+    recorded.learn_what_it_hid(&cases);
     let shown = source.display();
     ensure!(recorded.header.format > 1, "{shown} has format 1, which does not hold what the cases saw; run them again");
     ensure!(recorded.header.replay_of.is_none(), "{shown} is a replay itself; name the folder of the live run");

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::case::Case;
@@ -13,9 +14,9 @@ use super::verdict::{Excuses, after_recovery, announce, conclude_unrun, judge, p
 use super::view::View;
 use crate::judge::{KnownIssue, Verdict, excuse_case, in_force};
 use crate::model::{Facts, Pace};
-use crate::redact::HIDDEN;
+use crate::redact::{HIDDEN, learn_by_comparison};
 use crate::sources::{Record, Replay};
-use crate::timeline::{Entry, Event, Header, Log};
+use crate::timeline::{CaseInfo, Entry, Event, Header, Log};
 
 /// One attempt at a case, as it went live.
 #[derive(Default)]
@@ -34,6 +35,8 @@ pub struct RecordedRun {
     pub header: Header,
     connection: Option<(String, Facts)>,
     attempts: HashMap<String, Vec<Recorded>>,
+    /// How the run described each case, with its secrets hidden.
+    described: HashMap<String, Box<CaseInfo>>,
 }
 
 impl RecordedRun {
@@ -47,6 +50,7 @@ impl RecordedRun {
         match entry.event {
             Event::RunStarted(header) => self.header = *header,
             Event::Connected { route, facts } => self.connection = Some((route, facts)),
+            Event::Selected(info) => drop(self.described.insert(info.id.clone(), info)),
             Event::CaseStarted { case } => {
                 if let Some(attempts) = self.attempts.get_mut(&case) {
                     attempts.push(Recorded::default());
@@ -66,6 +70,13 @@ impl RecordedRun {
     fn update(&mut self, case: &str, change: impl FnOnce(&mut Recorded)) {
         if let Some(attempt) = self.attempts.get_mut(case).and_then(|attempts| attempts.last_mut()) {
             change(attempt);
+        }
+    }
+
+    /// Learns the secrets that stand in `cases`. The run knew them from the lab, which a replay does not read.
+    pub fn learn_what_it_hid(&self, cases: &[Case]) {
+        for case in cases {
+            learn_by_comparison(&json!(self.described.get(&case.meta.id)), &json!(CaseInfo::from(&case.meta)));
         }
     }
 

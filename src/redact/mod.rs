@@ -3,12 +3,14 @@
 //! Whatever reads a secret hands it to [`learn`]; whatever writes text passes it through [`redact`].
 //! What is known is process-wide, because a log line has no context to carry it in.
 
+mod comparison;
 mod known;
 mod objects;
 mod shapes;
 mod spellings;
 mod text;
 
+pub use comparison::learn_by_comparison;
 pub use objects::{
     is_a_credential, is_an_outline, is_withheld, learn_object, learn_secret, outline, redact_within, shorten_within,
     vouch_for,

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::source::{Answer, Halt, Request, Sink, Source, Work};
 use crate::judge::{Change, Condition, Sighted, Sighting, Status, Tick, WatchId, World};
 use crate::model::{Clause, Expectation, Facts, JsonPath, Matcher, Objects, State};
-use crate::redact::{HIDDEN, is_an_outline, is_withheld, learn, presentable};
+use crate::redact::{HIDDEN, is_an_outline, is_withheld, presentable};
 use crate::text::span;
 use crate::timeline::{Exchange, Observation, Packer, Reply, Topic};
 
@@ -318,16 +318,7 @@ impl Replay {
             Clause::Field { path, .. } if is_an_outline(object) => Some(path.to_string()),
             Clause::Field { matcher: Matcher::Present(_), .. } => None,
             Clause::Code(predicate) => Some(format!("what `{}` may look at,", predicate.name)),
-            Clause::Field { path, matcher } => {
-                let withheld = path.find(object).into_iter().find(|value| is_withheld(value))?;
-                // The run knew this value from the lab and hid it. Here the case's own copy is all there is.
-                if let Matcher::Equals(expected) = matcher.innermost()
-                    && withheld.to_string().contains(HIDDEN)
-                {
-                    learn(expected.scalar().unwrap_or_default());
-                }
-                Some(path.to_string())
-            }
+            Clause::Field { path, .. } => path.find(object).into_iter().any(is_withheld).then(|| path.to_string()),
             Clause::HasCondition { name, .. } | Clause::Condition { name, .. } => {
                 let mut all = Status::of(object).conditions.into_iter();
                 let is_unreadable = all.any(|one| hides(&one.name) || hides(&one.status));
