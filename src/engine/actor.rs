@@ -121,6 +121,11 @@ impl Stage for Actor {
             let limit = self.pace().deadline(self.meta.recover_within);
             let Some(changes) = &mut self.changes else { return Ok(()) };
             self.has_acted = true;
+            // The undo may remove a value that a command has put in a Secret.
+            let named: HashSet<_> = self.meta.named().collect();
+            if named.iter().any(Objects::are_secrets) {
+                self.session.secrets.read_again(&named).await;
+            }
             changes.undo(&patience(&self.session, limit, false)).await;
             ensure!(changes.is_undone(true), changes.obstacle().unwrap_or_default());
             Ok(())

@@ -39,6 +39,13 @@ static UNMISTAKABLE: LazyLock<Regex> = LazyLock::new(|| {
         &format!(r"(?-i:\bipmitool{MORE}\s-P ?){value}"),
         r"\bhtpasswd(?: -\w+)* -\w*b\w*(?: -\w+)*(?: [^\s;&|>]+){1,2} ([^\s;&|>]+)",
         &format!(r"\b(?:echo|printf)(?: -n| %s)? {value} *\|{MORE}--password-stdin"),
+        &format!(r"(?-i:\b(?:mysql|mariadb)\w*{MORE}\s-p|\bredis-cli{MORE}\s-a ){value}"),
+        &format!(r"(?:\blogin \S+\s+password|\bauth_pass)[ \t]+{value}"),
+        &format!(r"\bpassword (?:{QUOTED})"),
+        &format!(r#"\bset data secrets?[/ ]\S+{MORE} ["']?\w[\w.-]*={value}"#),
+        r#"\bstringData"?: ?\{([^{}]+)\}"#,
+        r"\bstringData:\r?\n[ \t]+((?:[^\n]|\n[ \t])+)",
+        &format!(r#""value": ?(?:{QUOTED}),\s*"name": ?"[\w.-]*(?:{PASSWORD}|{TOKEN})""#),
         &format!(r#"--from-literal[= ]["']?[\w.-]+={value}"#),
     ];
     compile(&patterns.join("|"))
@@ -59,7 +66,8 @@ static LOGIN: LazyLock<Regex> =
 
 /// What follows the key of a map, an assignment, an element or a variable's `name`, up to its value.
 static AFTER_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    let separator = r#"["']?(?:,?\s*["']?value["']?[ \t]*:|[ \t]*[:=])[ \t]*(?:[|>][+-]?\r?\n\s*|\r?\n----\r?\n)?"#;
+    let separator =
+        r#"["']?(?:,?\s*["']?value["']?[ \t]*[:=]|[ \t]*(?:=>|[:=]))[ \t]*(?:[|>][+-]?\r?\n\s*|\r?\n----\r?\n)?"#;
     compile(&format!(r"\A(?:{separator}(?:{QUOTED}|{WORD})|>([^<>\n]+)</)"))
 });
 /// The same for an option, whose value may be the next word or the next item of a list.
