@@ -84,11 +84,11 @@ pub fn is_anonymous(object: &Value) -> bool {
         && managers.iter().all(Manager::is_a_fixture)
 }
 
-/// Whether a person has made `object`. If it has stood `for_long`, so has anyone but the platform and the `operators`.
-pub fn is_someone_elses(object: &Value, for_long: bool, operators: &BTreeSet<String>) -> bool {
+/// Whether a person may have made `object`. A client can give any name, so that is all but the platform and `operators`.
+pub fn is_someone_elses(object: &Value, operators: &BTreeSet<String>) -> bool {
     let is_a_stranger = |manager: &Manager| !manager.is_a_fixture() && !operators.contains(manager.name());
     let is_bookkeeping = ["Lease", "Endpoints", "EndpointSlice"].contains(&text_at(object, "/kind"));
-    let may_be_made_by_hand = for_long && !is_bookkeeping && object["metadata"]["ownerReferences"].is_null();
+    let may_be_made_by_hand = !is_bookkeeping && object["metadata"]["ownerReferences"].is_null();
     let managers = Manager::all(object);
     is_anonymous(object)
         || managers.iter().any(Manager::is_a_person)
@@ -287,11 +287,12 @@ mod tests {
     #[rstest::rstest]
     #[case(&[], true)]
     #[case(&["curl"], true)]
+    #[case(&["a-name-of-their-own"], true)]
     #[case(&["kube-controller-manager"], false)]
-    fn a_config_map_is_a_colleagues_unless_a_program_made_it(#[case] names: &[&str], #[case] expected: bool) {
+    fn a_config_map_is_a_colleagues_unless_the_platform_made_it(#[case] names: &[&str], #[case] expected: bool) {
         let mut config_map = object(&names.iter().map(|name| manager(name, &["a"])).collect::<Vec<_>>());
         config_map["kind"] = "ConfigMap".into();
-        assert_eq!(is_someone_elses(&config_map, false, &BTreeSet::new()), expected);
+        assert_eq!(is_someone_elses(&config_map, &BTreeSet::new()), expected);
     }
 
     #[test]

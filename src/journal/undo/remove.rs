@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::attempt::{Licence, Outcome, UndoTry, waiting};
-use crate::object::managers::is_someone_elses;
+use crate::object::managers::{Manager, is_someone_elses};
 use crate::object::{is_terminating, items_at, name, uid};
 use crate::text::name_some;
 
@@ -54,6 +54,9 @@ impl Remove {
                 return Ok(Outcome::Differs(format!("it stays, because someone has made {}", name_some(&theirs))));
             }
             attempt.api.once(Call::delete(&path, Some(uid(&current)))).await?;
+            if let Some(editor) = Manager::all(&current).iter().find(|manager| manager.is_a_person()) {
+                attempt.note(format!("{} is deleted, with what `{}` had written to it", self.object, editor.name()));
+            }
         } else if attempt.licence >= Licence::LastResort && others.len() < finalizers.len() {
             attempt
                 .api
@@ -79,15 +82,13 @@ impl Remove {
         let mut types = attempt.cluster.stored_types().await?;
         types.retain(|one| if is_a_namespace { one.namespaced } else { one.name() == name(created) });
         let operators = Arc::new(attempt.cluster.operator_managers().await?);
-        // A dead run may have left it standing for days.
-        let for_long = attempt.progress.is_inherited;
         let mut theirs = Vec::new();
         for resource in types {
             let target = Target::all(&resource, is_a_namespace.then(|| name(created)));
             let namer = target.clone();
             let operators = operators.clone();
             let by_hand = move |object: Value| {
-                let is_theirs = is_someone_elses(&object, for_long, &operators)
+                let is_theirs = is_someone_elses(&object, &operators)
                     && !is_terminating(&object)
                     && object["metadata"]["annotations"][CREATED_BY].is_null();
                 is_theirs.then(|| namer.id_of(&object).to_string())
