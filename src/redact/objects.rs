@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::shapes::{is_a_reference, is_literal, may_hold_a_credential, may_name_a_credential, names_a_credential};
+use super::shapes::{
+    attached_password, is_a_reference, is_literal, may_hold_a_credential, may_name_a_credential, names_a_credential,
+};
 use super::text::{HIDDEN, learn, learn_credentials_in, learn_encoded, learn_name, may_be_a_name, presentable, redact};
 use crate::text::printable;
 
@@ -58,9 +60,9 @@ pub fn learn_object(value: &Value) {
         }
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
-                match item.as_str() {
-                    Some(text) if follows_such_an_option(items, index, text) => learn(text),
-                    _ => learn_object(item),
+                match password_at(items, index) {
+                    Some(password) => learn(password),
+                    None => learn_object(item),
                 }
             }
         }
@@ -99,9 +101,12 @@ fn lists_credentials(key: &str, items: &[Value]) -> bool {
     items.iter().all(Value::is_string) && names_a_credential(key.strip_suffix('s').unwrap_or(key))
 }
 
-fn follows_such_an_option(arguments: &[Value], index: usize, text: &str) -> bool {
+/// The password that the argument at `index` is, or ends in.
+fn password_at(arguments: &[Value], index: usize) -> Option<&str> {
+    let text = arguments[index].as_str()?;
     let option = index.checked_sub(1).and_then(|before| arguments[before].as_str());
-    option.is_some_and(|option| option.starts_with('-') && names_a_credential(option)) && is_literal(text.as_bytes())
+    let follows_such_an_option = option.is_some_and(|option| option.starts_with('-') && names_a_credential(option));
+    if follows_such_an_option && is_literal(text.as_bytes()) { Some(text) } else { attached_password(text) }
 }
 
 /// Leaves out of `object` what cannot be vouched for: a Secret's values, credentials, and embedded files and blobs.
@@ -147,7 +152,7 @@ fn leave_out(value: &mut Value, is_prose: bool) {
         }
         Value::Array(items) => {
             for index in (0..items.len()).rev() {
-                if items[index].as_str().is_some_and(|text| follows_such_an_option(items, index, text)) {
+                if password_at(items, index).is_some() {
                     items[index] = HIDDEN.into();
                 }
                 leave_out(&mut items[index], is_prose);
@@ -258,6 +263,7 @@ mod tests {
     #[case(json!({"a": "password: my in-a-shape", "b": "machine x login a password in-a-shape"}))]
     #[case(json!({"a": "https://in-a-shape@git.test/x", "b": "root:in-a-shape@tcp(db:3306)/x"}))]
     #[case(json!({"a": "redis://u:x/in-a-shape@db", "b": ["--requirepass", "in-a-shape"]}))]
+    #[case(json!({"args": ["-uroot", "-pin-a-shape7"]}))]
     fn a_copy_has_nothing_that_may_be_a_credential(#[case] mut spec: Value) {
         spec["secret"] = json!({"secretName": "kept"});
         let mut object = json!({"spec": spec});

@@ -39,7 +39,9 @@ static UNMISTAKABLE: LazyLock<Regex> = LazyLock::new(|| {
         &format!(r"(?-i:\bipmitool{MORE}\s-P ?){value}"),
         r"\bhtpasswd(?: -\w+)* -\w*b\w*(?: -\w+)*(?: [^\s;&|>]+){1,2} ([^\s;&|>]+)",
         &format!(r"\b(?:echo|printf)(?: -n| %s)? {value} *\|{MORE}--password-stdin"),
-        &format!(r"(?-i:\b(?:mysql|mariadb)\w*{MORE}\s-p|\bredis-cli{MORE}\s-a ){value}"),
+        &format!(r#"(?-i:\b(?:mysql|mariadb)\w*{MORE}[\s"']-p|\bredis-cli{MORE}\s-a ){value}"#),
+        &format!(r#"(?:{PASSWORD}|{TOKEN})s?:\r?\n[ \t]*- ([^\s:]+(?:\r?\n[ \t]*- [^\s:]+)*)\r?$"#),
+        r#"(?:passwords|tokens|api_?keys)"?: ?\[([^\[\]{}]+)\]"#,
         &format!(r"(?:\blogin \S+\s+password|\bauth_pass)[ \t]+{value}"),
         &format!(r"\bpassword (?:{QUOTED})"),
         &format!(r#"\bset data secrets?[/ ]\S+{MORE} ["']?\w[\w.-]*={value}"#),
@@ -94,6 +96,14 @@ pub fn may_name_a_credential(name: &str) -> bool {
 /// Whether a key of this name says where a credential is, or what it is like.
 pub fn is_a_reference(name: &str) -> bool {
     REFERENCE.is_match(name.as_bytes())
+}
+
+/// The password in an argument such as `-pS3cret`, which is unlike an option such as `-profile` or `-port=80`.
+pub fn attached_password(argument: &str) -> Option<&str> {
+    let is_of_an_option = |c: char| c.is_ascii_lowercase() || "-_.".contains(c);
+    let rest = argument.strip_prefix("-p")?;
+    let option = rest.split(['=', ' ']).next()?;
+    (!option.chars().all(is_of_an_option) && is_literal(rest.as_bytes())).then_some(rest)
 }
 
 /// Whether a setting may hold a credential whose ends cannot be told.
