@@ -28,6 +28,15 @@ pub fn as_cases_see_it(mut object: Value) -> Value {
     object
 }
 
+/// Drops all but the type, the identity and the owners.
+pub fn as_an_outline(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|key, _| ["apiVersion", "kind", "metadata"].contains(&key.as_str()));
+    }
+    remove(&mut object, "/metadata", &["managedFields", "annotations", "labels"]);
+    object
+}
+
 /// One page of a list, as it is being read.
 struct Page<T> {
     resource: Resource,
@@ -138,11 +147,11 @@ impl Api {
 
     /// The objects of a collection, each with its type and its metadata alone.
     pub async fn outlines(&self, target: &Target) -> Result<Vec<Value>, ApiError> {
-        let outline = |mut object: Value| {
-            object.as_object_mut()?.retain(|key, _| ["apiVersion", "kind", "metadata"].contains(&key.as_str()));
-            remove(&mut object, "/metadata", &["managedFields", "annotations", "labels"]);
-            Some(object)
-        };
-        Ok(self.list(&target.resource, target.list_call().metadata_only(), Arc::new(outline)).await?.0)
+        self.metadata_as(target, Arc::new(|object| Some(as_an_outline(object)))).await
+    }
+
+    /// What `reduce` keeps of the metadata of a collection's objects.
+    pub async fn metadata_as<T: Send + 'static>(&self, target: &Target, reduce: Reduce<T>) -> Result<Vec<T>, ApiError> {
+        Ok(self.list(&target.resource, target.list_call().metadata_only(), reduce).await?.0)
     }
 }

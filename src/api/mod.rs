@@ -11,7 +11,7 @@ mod resource;
 pub use call::Call;
 pub use client::{Api, ApiError, JOURNAL_TYPE, OUTAGE_WAIT, learn_from};
 pub use discovery::Discovery;
-pub use listing::{Reduce, as_cases_see_it};
+pub use listing::{Reduce, as_an_outline, as_cases_see_it};
 pub use openapi::OpenApi;
 pub use read_only::read_only_client;
 pub use resource::{ObjectId, Resource, Target};

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::dependents::{Owned, collected};
 use super::ledger::Changes;
 use super::write::{MOST_TRIES, Sent, Write};
 use crate::api::{Call, ObjectId, Resource, Target};
+use crate::cluster::{Owned, collected};
 use crate::journal::{NAMESPACE, Recreate, Undo, without_reverts};
 use crate::object::kinds::{has_finished, has_generated_name, is_irreplaceable, is_operand, is_stamped_out, kind_of};
 use crate::object::settings::settings;
@@ -144,7 +144,7 @@ impl Changes {
         };
         dependents.extend(owned.iter().filter(loses_an_owner));
         let mut undos = Vec::new();
-        for Owned { id, outline } in dependents {
+        for Owned { id, outline, .. } in dependents {
             // Only a pod can hold data that its outline does not show.
             if is_stamped_out(outline) && id.resource != Resource::pods() {
                 continue;

@@ -1,79 +1,28 @@
-//! What the garbage collector would take with an object, and what belongs to the case's own objects.
+//! What may go with an object that the case deletes, and what belongs to the case's own objects.
 
-use std::collections::HashSet;
-
-use anyhow::{Context, Result};
-use futures::StreamExt;
+use anyhow::Result;
 use serde_json::Value;
 
 use super::ledger::Changes;
-use crate::api::{ObjectId, Resource, Target};
+use crate::api::ObjectId;
+use crate::cluster::{Owned, OwnedObjects};
 use crate::journal::Undo;
-use crate::object::kinds::is_irreplaceable;
-use crate::object::{is_terminating, name, owners, text_at, uid};
+use crate::object::{name, owners, text_at};
 
 /// Longer than any real chain of owners, and an end to a circle of them.
 const LONGEST_CHAIN: usize = 8;
 
-/// An object that has an owner, with its metadata alone.
-pub(super) struct Owned {
-    pub id: ObjectId,
-    pub outline: Value,
-}
-
-/// Those of `owned` that go once the objects with the UIDs `gone` have, owners first. Adds their UIDs to `gone`.
-pub(super) fn collected<'a>(owned: &'a [Owned], gone: &mut HashSet<String>) -> Vec<&'a Owned> {
-    let mut found = Vec::new();
-    loop {
-        let is_orphaned = |one: &&Owned| {
-            !gone.contains(uid(&one.outline))
-                && owners(&one.outline).iter().all(|owner| gone.contains(text_at(owner, "/uid")))
-        };
-        let next: Vec<_> = owned.iter().filter(is_orphaned).collect();
-        if next.is_empty() {
-            return found;
-        }
-        gone.extend(next.iter().map(|one| uid(&one.outline).to_owned()));
-        found.extend(next);
-    }
-}
-
 impl Changes {
     /// Every object that could be owned by one in `namespace`, or by a cluster-scoped one, and has an owner.
     pub(super) async fn owned_objects(&self, namespace: Option<&str>) -> Result<Vec<Owned>> {
-        let cluster = self.cluster();
-        let mut types = cluster.stored_types().await?;
-        types.retain(|resource| resource.namespaced || namespace.is_none());
-        let list = async |resource: Resource| {
-            // One broken type must not keep every case from deleting, unless its objects are the ones that hold data.
-            let holds_data = is_irreplaceable(&resource.qualified_kind()) || resource == Resource::pods();
-            let api = if holds_data { cluster.api.clone() } else { cluster.api.briefly_patient() };
-            let target = Target::all(&resource, namespace);
-            (api.outlines(&target).await, target, holds_data)
-        };
-        let mut lists = futures::stream::iter(types).map(list).buffered(8);
-        let mut owned = Vec::new();
-        let mut unread = Vec::new();
-        while let Some((found, target, holds_data)) = lists.next().await {
-            match found {
-                Ok(found) => {
-                    let found = found.into_iter().filter(|one| !owners(one).is_empty() && !is_terminating(one));
-                    owned.extend(found.map(|outline| Owned { id: target.id_of(&outline), outline }));
-                }
-                Err(error) if holds_data && error.is_transient() => {
-                    return Err(error).context(format!("cannot tell which {} would go with it", target.objects));
-                }
-                Err(error) if error.code() == Some(404) => {}
-                Err(_) => unread.push(target.resource.name()),
-            }
-        }
+        let OwnedObjects { objects, unread } = self.cluster().owned_objects(namespace).await?;
         if !unread.is_empty() {
             let types = crate::text::name_some(&unread);
             self.note(format!(
                 "these types cannot be listed, so none of their objects is saved as a dependent: {types}"
             ));
         }
-        Ok(owned)
+        Ok(objects)
     }
 
     fn has_created(&self, object: &Value) -> bool {

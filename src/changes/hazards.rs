@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::dependents::collected;
 use super::ledger::Changes;
 use super::patch::Preview;
 use crate::api::{Call, ObjectId, Resource, Target};
+use crate::cluster::collected;
 use crate::journal::{NAMESPACE, without_reverts};
 use crate::model::Need;
 use crate::object::kinds::{claim_prefixes, data_in_pod, has_finished, is_numbered, is_on_its_last_try, kind_of};

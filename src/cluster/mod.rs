@@ -1,5 +1,7 @@
 //! A cluster that has answered: its types, its facts and its watches.
 
 mod connection;
+mod dependents;
 
 pub use connection::{Cluster, STAND_INS};
+pub use dependents::{Owned, OwnedObjects, collected};

@@ -1,12 +1,13 @@
 //! What one attempt at an undo has to work with. An attempt looks before it writes, so it is safe to repeat.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::api::{Api, ApiError, Call, ObjectId};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Owned};
 use crate::object::managers::given_back;
 use crate::object::revert::difference;
 use crate::object::settings::settings;
@@ -69,6 +70,9 @@ pub struct Found {
     pub current: Option<Value>,
 }
 
+/// The objects that have an owner, by the namespace of their possible owners. One pass reads each namespace once.
+pub type OwnedByNamespace = HashMap<Option<String>, Vec<Owned>>;
+
 /// One try at one entry, and what it may use.
 pub struct UndoTry<'a> {
     pub cluster: &'a Cluster,
@@ -79,6 +83,7 @@ pub struct UndoTry<'a> {
     pub age: Duration,
     pub licence: Licence,
     pub progress: &'a mut Progress,
+    pub owned: &'a mut OwnedByNamespace,
 }
 
 impl UndoTry<'_> {
@@ -108,6 +113,14 @@ impl UndoTry<'_> {
             current => current,
         };
         Ok(Some(Found { id, current }))
+    }
+
+    /// The objects that `owner` could own.
+    pub async fn possible_dependents(&mut self, owner: &ObjectId) -> Result<&[Owned]> {
+        Ok(match self.owned.entry(owner.namespace.clone()) {
+            Entry::Occupied(read) => read.into_mut(),
+            Entry::Vacant(place) => place.insert(self.cluster.owned_objects(owner.namespace.as_deref()).await?.objects),
+        })
     }
 
     async fn set_fence(&self, id: &ObjectId, current: &Value, value: Value) -> Result<Value, ApiError> {

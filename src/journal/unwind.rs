@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::attempt::{Licence, Outcome, UndoTry};
+use super::attempt::{Licence, Outcome, OwnedByNamespace, UndoTry};
 use super::entry::{JournalEntry, Kept};
 use super::lock::LockError;
 use super::store::Journal;
@@ -35,6 +35,7 @@ struct Sweep<'a> {
     invalid_for: Duration,
     is_unreachable: bool,
     is_lock_lost: bool,
+    owned: OwnedByNamespace,
 }
 
 /// Whether all of `entries` are about operands that their operators have yet to bring back.
@@ -67,6 +68,7 @@ pub async fn undo_all(journal: &Journal, entries: &mut Vec<JournalEntry>, untouc
             invalid_for: in_order * 2,
             is_unreachable: false,
             is_lock_lost: false,
+            owned: OwnedByNamespace::new(),
         };
         sweep.run(entries, untouched).await;
         let left = entries.get(untouched..).unwrap_or_default();
@@ -87,8 +89,9 @@ pub async fn undo_all(journal: &Journal, entries: &mut Vec<JournalEntry>, untouc
 
 /// One attempt at each of `entries`, which stay pending whatever comes of it.
 pub async fn rehearse(journal: &Journal, entries: &mut [JournalEntry]) {
+    let mut owned = OwnedByNamespace::new();
     for entry in entries.iter_mut().rev() {
-        attempt(journal, entry, &[], Licence::Gentle).await.ok();
+        attempt(journal, entry, &[], Licence::Gentle, &mut owned).await.ok();
     }
 }
 
@@ -97,7 +100,7 @@ pub async fn force(journal: &Journal, entry: &mut JournalEntry, within: Duration
     let start = Instant::now();
     loop {
         let is_late = start.elapsed() >= within;
-        match attempt(journal, entry, &[], Licence::Forced).await {
+        match attempt(journal, entry, &[], Licence::Forced, &mut OwnedByNamespace::new()).await {
             Ok(Outcome::Done) => return journal.discard(&entry.name).await,
             Ok(Outcome::Differs(how)) => bail!(how),
             Ok(Outcome::Waiting(why)) if is_late => bail!(why),
@@ -116,7 +119,13 @@ fn api_error(error: &anyhow::Error) -> Option<&ApiError> {
     }
 }
 
-async fn attempt(journal: &Journal, entry: &mut JournalEntry, earlier: &[&Undo], licence: Licence) -> Result<Outcome> {
+async fn attempt(
+    journal: &Journal,
+    entry: &mut JournalEntry,
+    earlier: &[&Undo],
+    licence: Licence,
+    owned: &mut OwnedByNamespace,
+) -> Result<Outcome> {
     match journal.lock.permits_undo().await {
         Err(LockError::Api(_)) if entry.undo.needs_no_api() => {}
         outcome => outcome?,
@@ -131,6 +140,7 @@ async fn attempt(journal: &Journal, entry: &mut JournalEntry, earlier: &[&Undo],
         age: entry.age(),
         licence,
         progress: &mut entry.progress,
+        owned,
     };
     Box::pin(entry.undo.attempt(&mut attempt, earlier)).await
 }
@@ -180,12 +190,12 @@ impl Sweep<'_> {
     }
 
     /// One attempt, after which the entry is removed or kept unless it `must_stay`. Returns what it waits for.
-    async fn settle(&self, entry: &mut JournalEntry, earlier: &[&Undo], must_stay: bool) -> Result<Option<String>> {
+    async fn settle(&mut self, entry: &mut JournalEntry, earlier: &[&Undo], must_stay: bool) -> Result<Option<String>> {
         let log = &self.journal.cluster.log;
-        let outcome = match attempt(self.journal, entry, earlier, self.licence).await {
+        let outcome = match attempt(self.journal, entry, earlier, self.licence, &mut self.owned).await {
             // Something has written in between, as a controller does to what has just changed.
             Err(error) if api_error(&error).is_some_and(ApiError::is_conflict) => {
-                attempt(self.journal, entry, earlier, self.licence).await
+                attempt(self.journal, entry, earlier, self.licence, &mut self.owned).await
             }
             outcome => outcome,
         };

@@ -156,7 +156,7 @@ impl Manager {
     }
 
     /// Whether it is this program, or a part of the platform that furnishes every namespace.
-    fn is_a_fixture(&self) -> bool {
+    pub fn is_a_fixture(&self) -> bool {
         [OURS, "olm", "catalog", "service-ca-operator"].contains(&self.name())
             || ["kube-", "openshift"].iter().any(|start| self.name().starts_with(start))
     }

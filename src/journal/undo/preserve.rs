@@ -38,8 +38,7 @@ pub struct Prune {
     pub prefixes: Vec<String>,
 }
 
-/// Whether someone other than an operator has written `current` since it was `saved`. While the case ran, that is a
-/// person. Days may have passed since a run died, so then it is anyone who is not known to be an operator.
+/// Whether anyone who is not known to be an operator, or a part of the platform, has written `current` since it was `saved`.
 async fn is_by_hand(attempt: &UndoTry<'_>, saved: &Value, current: &Value) -> Result<bool> {
     if attempt.licence == Licence::Forced {
         return Ok(false);
@@ -49,11 +48,12 @@ async fn is_by_hand(attempt: &UndoTry<'_>, saved: &Value, current: &Value) -> Re
     if writers.iter().any(Manager::is_a_person) || (saved.is_null() && is_anonymous(current)) {
         return Ok(true);
     }
-    if !attempt.progress.is_inherited {
+    writers.retain(|writer| writer.is_a_named_program() && !writer.is_a_fixture());
+    if writers.is_empty() {
         return Ok(false);
     }
     let operators = attempt.cluster.operator_managers().await?;
-    Ok(writers.iter().any(|writer| writer.is_a_named_program() && !operators.contains(writer.name())))
+    Ok(writers.iter().any(|writer| !operators.contains(writer.name())))
 }
 
 impl Preserve {

@@ -1,5 +1,6 @@
 //! The undo of a creation.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Call, ObjectId, Resource, Target};
+use crate::cluster::collected;
 use crate::journal::attempt::{Licence, Outcome, UndoTry, waiting};
 use crate::object::managers::{Manager, is_someone_elses};
 use crate::object::{is_terminating, items_at, name, uid};
@@ -29,6 +31,11 @@ pub struct Remove {
     pub finalizers: Vec<Value>,
 }
 
+/// The tool with which a person has written to `object`.
+fn editor_of(object: &Value) -> Option<String> {
+    Manager::all(object).iter().find(|manager| manager.is_a_person()).map(|manager| manager.name().to_owned())
+}
+
 impl Remove {
     /// Whether `object` is the one that the case created.
     pub fn is_about(&self, object: &Value) -> bool {
@@ -49,13 +56,12 @@ impl Remove {
         let finalizers = items_at(&current, "/metadata/finalizers");
         let others: Vec<_> = finalizers.iter().filter(|finalizer| !self.finalizers.contains(finalizer)).collect();
         if !is_terminating(&current) {
-            let theirs = self.others_objects_in(attempt, &current).await?;
-            if !theirs.is_empty() {
-                return Ok(Outcome::Differs(format!("it stays, because someone has made {}", name_some(&theirs))));
+            if let Some(why) = self.reason_to_stay(attempt, &current).await? {
+                return Ok(Outcome::Differs(format!("it stays, because {why}")));
             }
             attempt.api.once(Call::delete(&path, Some(uid(&current)))).await?;
-            if let Some(editor) = Manager::all(&current).iter().find(|manager| manager.is_a_person()) {
-                attempt.note(format!("{} is deleted, with what `{}` had written to it", self.object, editor.name()));
+            if let Some(editor) = editor_of(&current) {
+                attempt.note(format!("{} is deleted, with what `{editor}` had written to it", self.object));
             }
         } else if attempt.licence >= Licence::LastResort && others.len() < finalizers.len() {
             attempt
@@ -72,11 +78,27 @@ impl Remove {
         }
     }
 
+    /// What of someone else's would be lost with `created`.
+    async fn reason_to_stay(&self, attempt: &mut UndoTry<'_>, created: &Value) -> Result<Option<String>> {
+        if attempt.licence == Licence::Forced {
+            return Ok(None);
+        }
+        // While the case runs, such an edit is usually its own command's. Since a run died, anyone may have taken it over.
+        if let Some(editor) = editor_of(created).filter(|_| attempt.progress.is_inherited) {
+            return Ok(Some(format!("someone has written to it with `{editor}`")));
+        }
+        let mut theirs = self.others_objects_in(attempt, created).await?;
+        let owned = attempt.possible_dependents(&self.object).await?;
+        let dependents = collected(owned, &mut HashSet::from([uid(created).to_owned()]));
+        theirs.extend(dependents.iter().filter(|one| one.is_by_hand).map(|one| one.id.to_string()));
+        Ok((!theirs.is_empty()).then(|| format!("someone has made {}", name_some(&theirs))))
+    }
+
     /// What people have made in a namespace, or of a type, that the case created.
     async fn others_objects_in(&self, attempt: &UndoTry<'_>, created: &Value) -> Result<Vec<String>> {
         let is_a_namespace = self.object.resource.is("", "namespaces");
         let is_a_type = self.object.resource.is("apiextensions.k8s.io", "customresourcedefinitions");
-        if attempt.licence == Licence::Forced || !(is_a_namespace || is_a_type) {
+        if !(is_a_namespace || is_a_type) {
             return Ok(Vec::new());
         }
         let mut types = attempt.cluster.stored_types().await?;
