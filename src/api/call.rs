@@ -49,6 +49,11 @@ impl Call {
         Self::write(Method::POST, path.into(), "application/json", body)
     }
 
+    /// A replacement.
+    pub fn put(path: impl Into<String>, body: &Value) -> Self {
+        Self::write(Method::PUT, path.into(), "application/json", body)
+    }
+
     /// A deletion, of the object with this UID if one is given.
     pub fn delete(path: impl Into<String>, uid: Option<&str>) -> Self {
         Self::delete_if(path.into(), &json!({"uid": uid}))

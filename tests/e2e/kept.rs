@@ -137,7 +137,7 @@ fn what_an_operator_brings_back_gets_the_admins_settings_and_keeps_its_own() {
 
 #[test]
 fn an_empty_clusteroperator_is_not_back_and_a_last_resort_heals_it() {
-    let cluster = stock(TestCluster::sandbox());
+    let cluster = stock(TestCluster::with_operator_type());
     let desk = Desk::new();
     cluster.operator("lazy");
     desk.case("deletes", &format!("disturbs: [lazy]\nrecover-within: 2m\nsteps: [{{delete: co/lazy}}, {WAIT}]"));
@@ -252,13 +252,15 @@ fn what_a_colleague_makes_in_the_cases_namespace_or_selection_stays() {
     let account = |namespace: &str| {
         format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: mine, namespace: {namespace}}}}}")
     };
-    desk.case("makes", &format!("preserve: [sa]\nsteps: [{{apply: {}}}, {WAIT}]", namespace("live")));
+    desk.case("makes", &format!("preserve: [sa, cm/patched]\nsteps: [{{apply: {}}}, {WAIT}]", namespace("live")));
     let run = run_and_meddle(&cluster, &desk, &cluster.flag(), || {
         cluster.create(&account("live"));
         cluster.create(&account("default"));
+        cluster.patch_as("alice", "cm/patched", "{data: {kept: hers}}");
     });
     run.says("someone has made serviceaccounts/mine -n live")
-        .says("serviceaccounts/mine -n default: new, and made by hand");
+        .says("serviceaccounts/mine -n default: new, and made by hand")
+        .says("configmaps/patched -n default: someone has changed it by hand");
 
     desk.case("makes", &format!("steps: [{{apply: {}}}, {WAIT}]", namespace("dead")));
     run_and_kill(&cluster, &desk);
@@ -268,4 +270,22 @@ fn what_a_colleague_makes_in_the_cases_namespace_or_selection_stays() {
     for object in ["sa/mine -n live", "sa/mine", "cm/hers -n dead"] {
         cluster.get(object);
     }
+}
+
+#[test]
+fn a_created_object_stays_for_what_a_colleague_has_hung_on_it_or_written_to_it() {
+    let cluster = stocked_cluster();
+    let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
+    let map =
+        |name: &str, more: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, {more}}}}}");
+    let created = ["owner", "edited", "plain"].map(|name| map(name, "")).join(", ");
+    desk.case("creates", &format!("steps: [{{apply: [{created}]}}, {WAIT}]"));
+    run_and_kill(&cluster, &desk);
+    cluster.create_as("kubectl-create", &map("theirs", &owned_by(&cluster.get("cm/owner"))));
+    cluster.create_as("some-operator", &map("operand", &owned_by(&cluster.get("cm/plain"))));
+    cluster.patch_as("kubectl-edit", "cm/edited", "{data: {a: b}}");
+
+    let restore = desk.run(&format!("restore {}", cluster.flag())).exits(0);
+    restore.says("someone has made configmaps/theirs").says("someone has written to it with `kubectl-edit`");
+    assert_eq!(["cm/owner", "cm/edited", "cm/plain"].map(|object| cluster.find(object).is_some()), [true, true, false]);
 }

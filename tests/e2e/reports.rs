@@ -172,7 +172,7 @@ fn a_blip_stays_visible_in_a_three_hour_run_and_shows_its_reason_on_focus() {
 
 #[test]
 fn hostile_text_stays_text_in_every_output() {
-    let cluster = TestCluster::sandbox();
+    let cluster = TestCluster::with_operator_type();
     let desk = Desk::new();
     let hostile = "<script>alert(1)</script><img src=x onerror=alert(1)>]]>&amp;\"'\u{1b}[2J\u{7}\u{0}\u{9b}\u{202e}\r\nFAIL: forged\n";
     cluster.operator("hostile");

@@ -13,7 +13,7 @@ use crate::undo::{ALIVE, WAIT, run_and_meddle, run_up_to_the_wait, stock, stocke
 
 #[test]
 fn planted_secrets_reach_no_output_at_any_log_level() {
-    let cluster = TestCluster::sandbox();
+    let cluster = TestCluster::with_operator_type();
     let desk = Desk::new().with("RUST_LOG", "trace").with("BUILD_URL", "https://ci:planted-job@ci.example.com/1");
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
     let last_applied = json!({"kubectl.kubernetes.io/last-applied-configuration": json!({"stringData": {"key": "planted-earlier"}}).to_string()});
@@ -96,7 +96,7 @@ fn credentials_in_ordinary_objects_reach_no_output() {
 
 #[test]
 fn a_secret_that_is_newer_than_the_run_is_hidden_in_what_was_written_before() {
-    let cluster = stock(TestCluster::sandbox());
+    let cluster = stock(TestCluster::with_operator_type());
     let desk = Desk::new();
     cluster.operator("leaky");
     desk.case("fails", &format!("steps: [{WAIT}, {{expect: [{{object: co/leaky, is: healthy}}]}}]"));
@@ -120,7 +120,7 @@ fn a_secret_that_is_newer_than_the_run_is_hidden_in_what_was_written_before() {
 
 #[test]
 fn hiding_a_word_changes_no_verdict() {
-    let cluster = TestCluster::sandbox();
+    let cluster = TestCluster::with_operator_type();
     let desk = Desk::new();
     cluster.operator("worded");
     cluster.set_available("worded", "False", "");

@@ -10,9 +10,12 @@ use operator_e2e::internal::{
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use super::spares::Reusable;
 use super::until;
 
 enum Server {
+    /// It goes on to another test.
+    Shared(Reusable),
     Bare(ControlPlane),
     StandIns(Sandbox),
 }
@@ -21,7 +24,7 @@ pub struct TestCluster {
     pub runtime: Runtime,
     pub direct: Arc<Cluster>,
     pub kubeconfig: PathBuf,
-    server: Server,
+    server: Option<Server>,
 }
 
 pub fn parse(text: &str) -> Value {
@@ -49,12 +52,38 @@ pub fn owned_by(owner: &Value) -> String {
     format!("ownerReferences: [{reference}]")
 }
 
+impl Drop for TestCluster {
+    fn drop(&mut self) {
+        if let Some(Server::Shared(reusable)) = self.server.take().filter(|_| !std::thread::panicking()) {
+            self.runtime.block_on(reusable.hand_on(&self.direct));
+        }
+    }
+}
+
 impl TestCluster {
     /// Kubernetes with no controllers, nodes or OpenShift API.
     pub fn bare() -> Self {
-        let plane = ControlPlane::start().unwrap();
-        let cluster = Self::on(plane.kubeconfig(), Server::Bare(plane));
-        until("the default namespace", || cluster.find("namespace/default"));
+        let reusable = Reusable::take();
+        let mut cluster = Self::on(reusable.plane.kubeconfig(), Server::Shared(reusable));
+        for object in ["namespace/default", "namespace/kube-node-lease", "service/kubernetes"] {
+            until(object, || cluster.find(object));
+        }
+        if let Some(Server::Shared(reusable)) = &mut cluster.server {
+            cluster.runtime.block_on(reusable.take_stock(&cluster.direct));
+        }
+        cluster
+    }
+
+    /// The same with the type ClusterOperator.
+    pub fn with_operator_type() -> Self {
+        let cluster = Self::bare();
+        let mut operators = parse(&definition("config.openshift.io", "ClusterOperator", ANYTHING));
+        operators["spec"]["scope"] = "Cluster".into();
+        operators["spec"]["names"]["shortNames"] = json!(["co"]);
+        let version = &mut operators["spec"]["versions"][0];
+        version["subresources"] = json!({"status": {}});
+        version["schema"]["openAPIV3Schema"]["properties"]["status"] = parse(ANYTHING);
+        cluster.create(&operators.to_string());
         cluster
     }
 
@@ -85,12 +114,17 @@ impl TestCluster {
         let direct = runtime
             .block_on(Cluster::connect(access.as_manager("tester"), Log::discarding(), Duration::from_secs(120)))
             .unwrap();
-        Self { runtime, direct, kubeconfig, server }
+        Self { runtime, direct, kubeconfig, server: Some(server) }
     }
 
+    /// A server whose programs a test has started or stopped is not handed on.
     pub fn plane(&mut self) -> &mut ControlPlane {
-        match &mut self.server {
-            Server::Bare(plane) => plane,
+        let own = match self.server.take().unwrap() {
+            Server::Shared(reusable) => Server::Bare(reusable.plane),
+            own => own,
+        };
+        match self.server.insert(own) {
+            Server::Shared(Reusable { plane, .. }) | Server::Bare(plane) => plane,
             Server::StandIns(sandbox) => sandbox.control_plane().unwrap(),
         }
     }

@@ -4,6 +4,7 @@ pub mod binary;
 pub mod cluster;
 pub mod relay;
 pub mod script;
+mod spares;
 pub mod sshd;
 
 use std::path::PathBuf;
