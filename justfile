@@ -13,14 +13,14 @@ e2e *args:
     @cargo build --release --locked --manifest-path {{ quote(justfile_directory() / "Cargo.toml") }}
     @exec {{ quote(target / "release/operator-e2e") }} run "$@"
 
-# Run the framework's own tests; they mostly wait, so more run at once than there are cores
+# Run the framework's own tests; more run at once than there are cores, so each API server gets one
 test *args:
     ci/install-tools.sh test
-    E2E_ARGS={{ quote("--sandbox --artifacts '" + target / "example-artifacts'") }} \
+    GOMAXPROCS=1 E2E_ARGS={{ quote("--sandbox --artifacts '" + target / "example-artifacts'") }} \
         cargo test --workspace --locked "$@" -- --test-threads="$(($(nproc) * 4))"
 
 # Run the shipped cases on stand-ins, with each bug and release and over SSH, and the tests at scale
-test-long: (_ignored "catalogue::" "ssh::the_founding_cases" "::a_hundred_" "soak::short" "--test-threads=4")
+test-long: (_ignored "catalogue::" "ssh::the_founding_cases" "::the_shipped_" "::a_hundred_" "soak::short" "--test-threads=4")
 
 # Check formatting, lints, scripts and job templates
 lint:

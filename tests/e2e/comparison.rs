@@ -79,7 +79,8 @@ fn what_is_preserved_is_as_it_was_also_after_a_kill_but_a_persons_work_stays() {
 }
 
 #[rstest::rstest]
-fn the_samples_cases_leave_a_sites_own_samples_alone(#[values("Managed", "Unmanaged", "Removed")] state: &str) {
+#[ignore = "run by `just test-long`"]
+fn the_shipped_samples_cases_leave_a_sites_own_samples_alone(#[values("Managed", "Unmanaged", "Removed")] state: &str) {
     let cluster = TestCluster::sandbox();
     let desk = Desk::new();
     let tags = json!([{"name": "latest", "from": {"kind": "DockerImage", "name": "site.example.test/ruby"}}]);

@@ -58,7 +58,8 @@ pub fn stock(cluster: TestCluster) -> TestCluster {
 }
 
 #[test]
-fn operators_settings_come_back_after_a_pass_and_after_a_failure_while_terminating() {
+#[ignore = "run by `just test-long`"]
+fn the_shipped_cases_bring_settings_back_after_a_pass_and_after_a_failure_while_terminating() {
     let cluster = TestCluster::sandbox();
     let desk = Desk::new();
     cluster.patch("configs.samples/cluster", "{spec: {managementState: Removed}}");

@@ -240,7 +240,8 @@ fn known_issues_excuse_only_what_they_describe() {
     let cluster = TestCluster::sandbox();
     let desk = Desk::new();
     desk.case("strict", "disturbs: [baremetal]
-steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/baremetal, stays: {Available: True, Progressing: False}, for: 20s}]}]");
+steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/baremetal, stays: {Available: True, Progressing: False}, for: 3m}]}]");
+    let live = desk.run(&format!("run cases --time-scale 0.05 {}", cluster.flag())).exits(1);
     let run = |entry: &str| {
         // The operator gives no reason for being unavailable, and that clause needs an entry of its own.
         let unavailable = "- {bug: b, case: strict, message: 'Available=False$', expires: 2999-01-01}";
@@ -248,7 +249,7 @@ steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/b
             "known.yaml",
             format!("- {{bug: 'https://bugs.example.com/1', case: strict, {entry}}}\n{unavailable}"),
         );
-        desk.run(&format!("run cases --known-issues known.yaml --time-scale 0.05 {}", cluster.flag()))
+        desk.run(&format!("run cases --known-issues known.yaml --replay {}", live.artifacts.display()))
     };
     run("reason: ResourceNotFound, longest: 30s, releases: '>=4.19', expires: 2999-01-01").exits(0).judged(
         "strict",
@@ -288,7 +289,8 @@ fn a_known_fault_does_not_hide_another_in_the_same_check() {
 }
 
 #[test]
-fn a_refused_upgrade_ends_with_its_message_and_is_withdrawn() {
+#[ignore = "run by `just test-long`"]
+fn the_shipped_upgrade_case_if_refused_ends_with_its_message_and_is_withdrawn() {
     let cluster = TestCluster::sandbox();
     let desk = Desk::new();
     let upgrade = format!(

@@ -119,7 +119,8 @@ fn play(seeds: impl Iterator<Item = u64>) -> usize {
 
 #[test]
 fn short() {
-    assert!(play(0..8) <= 1);
+    let halves = [0..4, 4..8].map(|seeds| std::thread::spawn(|| play(seeds)));
+    assert!(halves.into_iter().map(|half| half.join().unwrap()).sum::<usize>() <= 1);
 }
 
 #[rstest::rstest]
