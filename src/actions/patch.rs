@@ -106,11 +106,11 @@ impl Act for Patch {
     fn command_line(&self) -> String {
         let Self { objects, body, of_status } = self;
         let (kind, value) = match body {
-            PatchBody::Merge(value) => ("merge", value),
-            PatchBody::Json(value) => ("json", value),
+            PatchBody::Merge(value) => ("merge", value.clone()),
+            PatchBody::Json(operations) => ("json", redact::without_nameless_values(operations)),
         };
         let subresource = if *of_status { " --subresource status" } else { "" };
-        let options = format!("{subresource} --type {kind} -p {}", shown(objects, value));
+        let options = format!("{subresource} --type {kind} -p {}", shown(objects, &value));
         match objects.name {
             Some(_) => format!("oc patch {objects}{options}"),
             None => format!("oc get {objects} -o json | oc patch -f -{options}"),

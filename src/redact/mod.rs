@@ -13,7 +13,7 @@ mod text;
 pub use comparison::learn_by_comparison;
 pub use objects::{
     is_a_credential, is_an_outline, is_withheld, learn_object, learn_secret, outline, redact_within, shorten_within,
-    vouch_for,
+    vouch_for, without_nameless_values,
 };
 pub use shapes::names_a_credential;
 pub use text::{HIDDEN, knowledge, learn, learn_encoded, learn_from_url, presentable, redact, shortened, tidy};

@@ -109,6 +109,25 @@ fn password_at(arguments: &[Value], index: usize) -> Option<&str> {
     if follows_such_an_option && is_literal(text.as_bytes()) { Some(text) } else { attached_password(text) }
 }
 
+/// A JSON patch without the texts that it puts into a variable or an argument. It finds them by number, and only the
+/// object tells whether one is a password.
+pub fn without_nameless_values(operations: &Value) -> Value {
+    let mut operations = operations.clone();
+    for operation in operations.as_array_mut().into_iter().flatten() {
+        let steps: Vec<_> = operation["path"].as_str().unwrap_or_default().rsplit('/').collect();
+        let text = operation["value"].as_str().unwrap_or_default();
+        let is_nameless = match steps[..] {
+            ["value", _, _, ..] => steps[1].parse::<usize>().is_ok(),
+            [_, "args" | "command", ..] => !text.starts_with('-'),
+            _ => false,
+        };
+        if is_nameless && is_literal(text.as_bytes()) {
+            operation["value"] = HIDDEN.into();
+        }
+    }
+    operations
+}
+
 /// Leaves out of `object` what cannot be vouched for: a Secret's values, credentials, and embedded files and blobs.
 pub fn vouch_for(object: &mut Value) {
     let opaque: &[&str] = match object["kind"].as_str() {
@@ -270,6 +289,19 @@ mod tests {
         vouch_for(&mut object);
         assert!(!object.to_string().contains("in-a-shape"), "{object}");
         assert_eq!(object["spec"]["secret"]["secretName"], "kept");
+    }
+
+    #[rstest::rstest]
+    #[case("/spec/containers/0/env/0/value", "Hunter2", HIDDEN)]
+    #[case("/spec/containers/0/args/1", "Hunter2", HIDDEN)]
+    #[case("/spec/containers/0/args/-", "--v=4", "--v=4")]
+    #[case("/spec/containers/0/image", "other", "other")]
+    fn a_json_patch_is_shown_without_what_may_be_a_password(
+        #[case] path: &str,
+        #[case] value: &str,
+        #[case] shown: &str,
+    ) {
+        assert_eq!(without_nameless_values(&json!([{"path": path, "value": value}]))[0]["value"], shown);
     }
 
     #[test]

@@ -74,7 +74,7 @@ static AFTER_KEY: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// The same for an option, whose value may be the next word or the next item of a list.
 static AFTER_OPTION: LazyLock<Regex> =
-    LazyLock::new(|| compile(&format!(r#"\A(?:["'], ?| +|\r?\n *- )(?:{QUOTED}|{WORD})"#)));
+    LazyLock::new(|| compile(&format!(r#"\A(?:["'],\s*| +|\r?\n *- |\r?\n +)(?:{QUOTED}|{WORD})"#)));
 /// Values that say where a credential is, or whether there is one.
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     let words = "true|false|null|none|present|absent|recreated|terminating|deleted";

@@ -339,6 +339,8 @@ mod tests {
     #[case("tokens:\n  - ‹abc\n  - def›\nport: 1")]
     #[case(r#"{"tokens": [‹"abc", "def"›]}"#)]
     #[case("imagePullSecrets:\n- name: pull\n")]
+    #[case("Args:\n      --token\n      ‹abc›\n      --v")]
+    #[case("[\n    \"--token\",\n    \"‹abc›\"\n]")]
     #[case("oc set data secret/db -n a conn=‹abc›")]
     #[case(r#"oc patch secret/db -p '{"stringData":{‹"conn":"abc"›}}'"#)]
     #[case("kind: Secret\nstringData:\n  ‹a: abc\n  b: def›\nEND")]
