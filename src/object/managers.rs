@@ -111,7 +111,15 @@ impl Manager {
     pub fn who_wrote_since(before: &Value, now: &Value) -> Vec<Self> {
         let earlier = Self::all(before);
         let is_as_it_was = |manager: &Self, old: &Self| {
-            old.is_same(manager) && old.entry["time"] == manager.entry["time"] && manager.fields.is_subset(&old.fields)
+            // The time has whole seconds, and a write to `scale` has none.
+            let is_unchanged = |path: &Path| {
+                follow(now, path)
+                    .is_none_or(|value| value.is_object() || value.is_array() || follow(before, path) == Some(value))
+            };
+            old.is_same(manager)
+                && old.entry["time"] == manager.entry["time"]
+                && manager.fields.is_subset(&old.fields)
+                && manager.fields.iter().all(is_unchanged)
         };
         Self::all(now).into_iter().filter(|manager| !earlier.iter().any(|old| is_as_it_was(manager, old))).collect()
     }
@@ -304,5 +312,12 @@ mod tests {
         let mut target = json!({"containers": [{"name": "a"}, {"name": "b", "image": "new"}]});
         Manager::read(&json!({"fieldsV1": fields})).copy_fields(&source, &mut target);
         assert_eq!(target, json!({"containers": [{"name": "a"}, {"name": "b", "image": "new", "env": env}]}));
+    }
+
+    #[test]
+    fn a_second_oc_scale_is_a_write() {
+        let entry = json!({"manager": "oc", "subresource": "scale", "fieldsV1": {"f:spec": {"f:replicas": {}}}});
+        let scaled = |replicas| json!({"metadata": {"managedFields": [entry]}, "spec": {"replicas": replicas}});
+        assert_eq!([2, 5].map(|replicas| Manager::who_wrote_since(&scaled(2), &scaled(replicas)).len()), [0, 1]);
     }
 }

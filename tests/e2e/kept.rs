@@ -289,3 +289,20 @@ fn a_created_object_stays_for_what_a_colleague_has_hung_on_it_or_written_to_it()
     restore.says("someone has made configmaps/theirs").says("someone has written to it with `kubectl-edit`");
     assert_eq!(["cm/owner", "cm/edited", "cm/plain"].map(|object| cluster.find(object).is_some()), [true, true, false]);
 }
+
+#[test]
+fn an_object_that_a_colleague_has_made_anew_stays_although_it_has_our_value() {
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
+    desk.case(
+        "changes",
+        &format!("steps: [{{patch: {{object: cm/patched, merge: {{data: {{kept: new}}}}}}}}, {WAIT}]"),
+    );
+    let run = run_and_meddle(&cluster, &desk, &cluster.flag(), || {
+        cluster.delete("cm/patched");
+        let manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: patched}, data: {kept: new}}";
+        cluster.create_as("kubectl-create", manifest);
+    });
+    run.exits(0).says("someone else's value stays in .data.kept");
+    assert_eq!(cluster.get("cm/patched")["data"]["kept"], "new");
+}

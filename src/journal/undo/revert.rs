@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::api::{Call, ObjectId};
 use crate::journal::attempt::{Found, Licence, Outcome, UndoTry};
-use crate::object::managers::lost_between;
+use crate::object::managers::{Manager, OURS, lost_between};
 use crate::object::revert::{Edit, FieldPath, difference};
 use crate::object::{is_terminating, items_at, uid};
 use crate::redact;
@@ -64,10 +64,12 @@ impl Revert {
         edits.iter().fold(current.clone(), |state, edit| edit.taken_back(&state))
     }
 
-    /// Whether `current` was made anew, and has none of the patch's values. What it lacks is then none of our doing.
+    /// Whether `current` was made anew, by a person or with none of the patch's values. It then shows none of our doing.
     fn is_foreign(&self, current: &Value) -> bool {
+        let managers = Manager::all(current);
+        let is_by_hand = managers.iter().any(Manager::is_a_person) && managers.iter().all(|one| one.name() != OURS);
         self.uid.as_ref().is_some_and(|patched| patched != uid(current))
-            && !self.edits().any(|edit| edit.has_left_a_value_in(current))
+            && (is_by_hand || !self.edits().any(|edit| edit.has_left_a_value_in(current)))
     }
 
     fn overwritten(&self, current: &Value) -> Value {
