@@ -16,8 +16,7 @@ e2e *args:
 # Run the framework's own tests; more run at once than there are cores, so each API server gets one
 test *args:
     ci/install-tools.sh test
-    GOMAXPROCS=1 E2E_ARGS={{ quote("--sandbox --artifacts '" + target / "example-artifacts'") }} \
-        cargo test --workspace --locked "$@" -- --test-threads="$(($(nproc) * 4))"
+    GOMAXPROCS=1 cargo test --locked "$@" -- --test-threads="$(($(nproc) * 5))"
 
 # Run the shipped cases on stand-ins, with each bug and release and over SSH, and the tests at scale
 test-long: (_ignored "catalogue::" "ssh::the_founding_cases" "::the_shipped_" "::a_hundred_" "soak::short" "--test-threads=4")
@@ -33,9 +32,11 @@ lint:
 # Hold the stand-ins, the cases and `audit` against the recordings, CRDs and dumps in E2E_REFERENCE_DIR
 test-reference: (_ignored "reference::")
 
-# Run each case and command that the docs show
+# Run each case and command that the docs show, and the library's example
 test-docs: && (_ignored "docs::")
     ci/install-tools.sh oc
+    E2E_ARGS={{ quote("--sandbox --artifacts '" + target / "example-artifacts'") }} \
+        cargo test --workspace --exclude operator-e2e --locked
 
 # Hold the undo against `oc`: its by-hand commands, and server-side apply
 test-oc: && (_ignored "with_oc_")

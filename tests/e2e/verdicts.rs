@@ -241,21 +241,19 @@ fn known_issues_excuse_only_what_they_describe() {
     let desk = Desk::new();
     desk.case("strict", "disturbs: [baremetal]
 steps: [{delete: provisioning/provisioning-configuration, expect: [{object: co/baremetal, stays: {Available: True, Progressing: False}, for: 3m}]}]");
-    let live = desk.run(&format!("run cases --time-scale 0.05 {}", cluster.flag())).exits(1);
-    let run = |entry: &str| {
+    let run_on = |target: &str, entry: &str| {
         // The operator gives no reason for being unavailable, and that clause needs an entry of its own.
         let unavailable = "- {bug: b, case: strict, message: 'Available=False$', expires: 2999-01-01}";
         desk.write(
             "known.yaml",
             format!("- {{bug: 'https://bugs.example.com/1', case: strict, {entry}}}\n{unavailable}"),
         );
-        desk.run(&format!("run cases --known-issues known.yaml --replay {}", live.artifacts.display()))
+        desk.run(&format!("run cases --known-issues known.yaml {target}"))
     };
-    run("reason: ResourceNotFound, longest: 30s, releases: '>=4.19', expires: 2999-01-01").exits(0).judged(
-        "strict",
-        "known",
-        "bugs.example.com/1",
-    );
+    let fits = "reason: ResourceNotFound, longest: 30s, releases: '>=4.19', expires: 2999-01-01";
+    let live = run_on(&format!("--time-scale 0.05 {}", cluster.flag()), fits);
+    let live = live.exits(0).judged("strict", "known", "bugs.example.com/1");
+    let run = |entry: &str| run_on(&format!("--replay {}", live.artifacts.display()), entry);
     run("reason: ResourceNotFound, longest: 1ms, expires: 2999-01-01").exits(1).says("no longer matches");
     run("reason: Another, expires: 2999-01-01").exits(1);
     run("reason: ResourceNotFound, releases: '4.10', expires: 2999-01-01").exits(1);
