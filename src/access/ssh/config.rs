@@ -73,7 +73,7 @@ pub struct SshSettings {
 impl SshSettings {
     /// Fills in what ssh_config says about `destination`.
     pub async fn resolve(destination: &Destination) -> Result<Self> {
-        let dump = openssh_settings(destination).await?;
+        let dump = openssh_settings(destination, &home().join(".ssh/config"), Path::new(SYSTEM_CONFIG)).await?;
         let all = |key: &'static str| {
             dump.lines()
                 .filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
@@ -143,13 +143,17 @@ impl SshSettings {
     }
 }
 
+const SYSTEM_CONFIG: &str = "/etc/ssh/ssh_config";
+
 /// What `ssh -G` prints: OpenSSH is the only complete reader of its own configuration.
-async fn openssh_settings(destination: &Destination) -> Result<String> {
-    let config = home().join(".ssh/config");
+async fn openssh_settings(destination: &Destination, config: &Path, system_config: &Path) -> Result<String> {
     let mut command = tokio::process::Command::new("ssh");
     command.arg("-G").stdin(std::process::Stdio::null());
-    if config.exists() {
-        command.arg("-F").arg(&config);
+    // By itself ssh does not go by HOME, and with `-F` it reads no other file.
+    let both = tempfile::NamedTempFile::new().ok().filter(|_| config.exists());
+    if let Some(both) = &both {
+        std::fs::write(both, format!("Include \"{}\"\nInclude \"{}\"\n", config.display(), system_config.display()))?;
+        command.arg("-F").arg(both.path());
     }
     command.args(destination.user.iter().flat_map(|user| ["-l".to_owned(), user.clone()]));
     command.args(destination.port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
@@ -178,6 +182,16 @@ mod tests {
             (destination.user.as_deref(), destination.host.as_str(), destination.port),
             (Some("kni"), host, port)
         );
+    }
+
+    #[tokio::test]
+    async fn the_systems_settings_fill_in_what_the_users_leave_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let [own, system] = ["own", "system"].map(|name| folder.path().join(name));
+        std::fs::write(&own, "Host lab\n  User kni\nHost other\n  Port 1\n").unwrap();
+        std::fs::write(&system, "Host lab\n  User root\n  Port 2222\n").unwrap();
+        let settings = openssh_settings(&"lab".parse().unwrap(), &own, &system).await.unwrap();
+        assert!(settings.contains("user kni\n") && settings.contains("port 2222\n"), "{settings}");
     }
 
     #[rstest::rstest]
