@@ -123,7 +123,8 @@ impl Segment {
             (Self::Each, Value::Object(map)) => map.values().collect(),
             (Self::Filter { path, value, negated }, Value::Array(items)) => {
                 let equals = |found: &&Value| found.as_str().map_or_else(|| found.to_string(), str::to_owned) == *value;
-                items.iter().filter(|item| path.find(item).iter().any(equals) != *negated).collect()
+                // As in kubectl, an item that lacks the key is neither equal nor unequal.
+                items.iter().filter(|item| path.find(item).iter().any(|found| equals(found) != *negated)).collect()
             }
             _ => Vec::new(),
         }
@@ -209,10 +210,12 @@ mod tests {
     #[case(".list[*].v", json!([2, 3]))]
     #[case(r#".list[?(@.n=="x.y")].v"#, json!([2]))]
     #[case(".list[?(@.v != 2)]['n']", json!(["z"]))]
+    #[case(".some[?(@.v != 2)]", json!([{"v": 1}]))]
     #[case(".list[9]", json!([]))]
     #[case(".null", json!([]))]
     fn finds(#[case] path: JsonPath, #[case] expected: Value) {
-        let object = json!({"a.b": 1, "null": null, "list": [{"n": "x.y", "v": 2}, {"n": "z", "v": 3}]});
+        let object =
+            json!({"a.b": 1, "null": null, "list": [{"n": "x.y", "v": 2}, {"n": "z", "v": 3}], "some": [{"v": 1}, {}]});
         assert_eq!(json!(path.find(&object)), expected);
     }
 }

@@ -1,5 +1,7 @@
 //! How a value is compared.
 
+use std::sync::OnceLock;
+
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -12,7 +14,7 @@ pub enum Matcher {
     /// It is this, however that is quoted.
     Equals(Node),
     /// It holds a match.
-    Matches(Regex),
+    Matches(Pattern),
     /// It fails this test.
     Not(Box<Matcher>),
     /// It is a number, or a list's length, of at least this.
@@ -37,9 +39,30 @@ form! {
     }
 }
 
+/// A regular expression. It is compiled anew for its step, since one such as `\w{150}` takes megabytes.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    compiled: OnceLock<Option<Regex>>,
+}
+
+impl Pattern {
+    /// Whether `text` holds a match.
+    pub fn is_match(&self, text: &str) -> bool {
+        self.compiled.get_or_init(|| Regex::new(&self.text).ok()).as_ref().is_some_and(|regex| regex.is_match(text))
+    }
+}
+
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
 fn pattern(At { value, place }: At<String>) -> Parsed<At<Matcher>> {
-    match Regex::new(&without_references(&value)) {
-        Ok(pattern) => Ok(At { value: Matcher::Matches(pattern), place }),
+    let text = without_references(&value).to_string();
+    match Regex::new(&text) {
+        Ok(_) => Ok(At { value: Matcher::Matches(Pattern { text, compiled: OnceLock::new() }), place }),
         Err(fault) => {
             Err(place
                 .error(format!("not a regular expression: {}", fault.to_string().lines().last().unwrap_or_default())))
