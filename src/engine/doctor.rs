@@ -159,9 +159,49 @@ async fn node_login(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> 
     well(format!("sudo works on all {}", nodes.len()))
 }
 
+/// Asks the BMC of each node's host for its power state.
+async fn bmcs(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
+    let (Ok(lab_host), Some(_)) =
+        (cluster.access.host(), cluster.known_target(&Objects::all("baremetalhosts.metal3.io"))?)
+    else {
+        return Ok(Vec::new());
+    };
+    let is_needed = cases.iter().any(|case| case.meta.needs.contains(&Need::Reboot));
+    let ask = async |node: &Value| {
+        let (id, host) = cluster.host_of(node).await?;
+        if !cluster.has_a_bmc(&host) {
+            return Ok("has none, so the cases that need it are skipped".to_owned());
+        }
+        let power = cluster.bmc_of(&id, &host).await?.power(lab_host).await?;
+        anyhow::Ok(power.map_or("is changing its power".into(), |power| format!("is {power:?}")))
+    };
+    let describe = async |node: &Value| match ask(node).await {
+        Ok(answer) => (Exit::Success, format!("{} {answer}", name(node))),
+        Err(error) if is_needed => (Exit::Blocked, format!("{}: {error:#}", name(node))),
+        Err(error) => (Exit::Success, format!("{}: {error:#}; no case that would run needs it", name(node))),
+    };
+    let nodes = match cluster.read(&Objects::all("nodes")).await {
+        Err(_) if !is_needed => Vec::new(),
+        nodes => nodes?,
+    };
+    // sshd takes ten sessions on one connection.
+    Ok(futures::stream::iter(&nodes).map(describe).buffered(8).collect().await)
+}
+
+async fn deadline(session: &Session, cases: &[&Case]) -> Result<Vec<Finding>> {
+    let Some(deadline) = session.settings.deadline else { return Ok(Vec::new()) };
+    let mut too_long = Vec::new();
+    for Case { meta, .. } in cases {
+        let needed = longest_run_here(session, meta).await;
+        let words = format!("{} may take {}, so it would never start within {}", meta.id, span(needed), span(deadline));
+        too_long.extend((needed >= deadline).then_some((Exit::Blocked, words)));
+    }
+    if too_long.is_empty() { well(format!("each case fits within {}", span(deadline))) } else { Ok(too_long) }
+}
+
 async fn lock(cluster: &Cluster, cases: &[&Case]) -> Result<Vec<Finding>> {
     let is_needed = cases.iter().any(|case| case.meta.is_disruptive());
-    match Lock::holder(&cluster.api).await {
+    match Lock::holder(cluster, &cluster.api).await {
         Ok(Some(holder)) => {
             Ok(vec![(if is_needed { Exit::Blocked } else { Exit::Success }, format!("held by {holder}"))])
         }

@@ -94,7 +94,9 @@ impl Session {
                 let is_pending = |listed: &Listed| listed.as_ref().is_ok_and(|entry| entry.is_pending());
                 let has_changes = match Journal::list(&self.cluster).await {
                     Ok(entries) => entries.iter().any(is_pending),
-                    Err(_) => Lock::holder(&self.cluster.api.impatient()).await.is_ok_and(|holder| holder.is_some()),
+                    Err(_) => Lock::holder(&self.cluster, &self.cluster.api.impatient())
+                        .await
+                        .is_ok_and(|holder| holder.is_some()),
                 };
                 has_changes.then(|| "another run has changes on the lab, which may be the cause of this:".into())
             }

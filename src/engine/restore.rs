@@ -40,7 +40,9 @@ async fn find_entry(cluster: &Cluster, name: &str) -> Result<Listed> {
 pub async fn restore_lab(session: &Session, errand: &Errand, lock_wait: Duration) -> Result<()> {
     let cluster = &session.cluster;
     match errand {
-        Errand::Undo if Lock::holder(&cluster.api).await?.is_none() && Journal::list(cluster).await?.is_empty() => {
+        Errand::Undo
+            if Lock::holder(cluster, &cluster.api).await?.is_none() && Journal::list(cluster).await?.is_empty() =>
+        {
             return Ok(());
         }
         Errand::Undo => {}

@@ -12,15 +12,15 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{Api, ApiError, Call};
+use crate::api::{Api, ApiError, Call, ObjectId, Resource};
+use crate::cluster::Cluster;
 use crate::object::{text_at, uid};
 use crate::text::{random_token, span};
 use crate::timeline::Log;
 
 /// Holds the Lease and the journal. It stays when a run is over.
 pub const NAMESPACE: &str = "operator-e2e";
-const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/operator-e2e/leases";
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/operator-e2e/leases/lab";
+const NAME: &str = "lab";
 const JOB_URL: &str = "operator-e2e/job-url";
 
 /// Why the lab cannot be changed.
@@ -49,12 +49,23 @@ enum Standing {
 /// The lab's lock, which is renewed for as long as this exists.
 pub struct Lock {
     api: Api,
+    id: ObjectId,
     identity: String,
     standing: Mutex<Standing>,
     /// Held while the Lease is being claimed again.
     claiming: tokio::sync::Mutex<()>,
     namespace_lost: Notify,
     renewing: CancellationToken,
+}
+
+/// The Lease, in the version that the cluster serves: 4.1 has only v1beta1.
+fn lease_on(cluster: &Cluster) -> ObjectId {
+    lease_of_type(cluster.discovery.known("leases.coordination.k8s.io").ok().flatten())
+}
+
+fn lease_of_type(served: Option<Resource>) -> ObjectId {
+    let resource = served.unwrap_or_else(|| Resource::new("coordination.k8s.io/v1", "Lease", "leases", true));
+    ObjectId { resource, namespace: Some(NAMESPACE.into()), name: NAME.into() }
 }
 
 fn now() -> String {
@@ -101,20 +112,26 @@ impl Lock {
     }
 
     /// Who holds the lock, in words.
-    pub async fn holder(api: &Api) -> Result<Option<String>, ApiError> {
-        Ok(api.get(LEASE).await?.filter(|lease| !holder(lease).is_empty()).map(|lease| describe(&lease)))
+    pub async fn holder(cluster: &Cluster, api: &Api) -> Result<Option<String>, ApiError> {
+        Ok(api
+            .get(&lease_on(cluster).path())
+            .await?
+            .filter(|lease| !holder(lease).is_empty())
+            .map(|lease| describe(&lease)))
     }
 
     /// Takes the lock. A live holder is waited for up to `wait`; a dead one is waited out.
-    pub async fn acquire(api: &Api, log: &Log, wait: Duration) -> Result<Arc<Self>, LockError> {
+    pub async fn acquire(cluster: &Cluster, wait: Duration) -> Result<Arc<Self>, LockError> {
+        let Cluster { api, log, .. } = cluster;
+        let id = lease_on(cluster);
         let user = std::env::var("USER")
             .unwrap_or_else(|_| "uid".to_owned() + &rustix::process::getuid().as_raw().to_string());
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let identity = format!("{user}@{machine} (pid {}, run {})", std::process::id(), &random_token()[..8]);
         let start = Instant::now();
         loop {
-            let lease = await_vacancy(api, log, &identity, start + wait).await?;
-            let standing = match claim(api, &identity, lease.as_ref()).await {
+            let lease = await_vacancy(api, &id, log, &identity, start + wait).await?;
+            let standing = match claim(api, &id, &identity, lease.as_ref()).await {
                 Ok(held) => held,
                 Err(error)
                     if error.is_conflict() || (error.is_transient() && start.elapsed() < wait + api.outage_wait) =>
@@ -125,13 +142,14 @@ impl Lock {
                 Err(error) if error.is_transient() => return Err(error.into()),
                 Err(_) => Standing::Unclaimed { spec: lease.unwrap_or_default()["spec"].take() },
             };
-            return Ok(Self::renewed(api, identity, standing));
+            return Ok(Self::renewed(api, id, identity, standing));
         }
     }
 
-    fn renewed(api: &Api, identity: String, standing: Standing) -> Arc<Self> {
+    fn renewed(api: &Api, id: ObjectId, identity: String, standing: Standing) -> Arc<Self> {
         let lock = Arc::new(Self {
             api: api.clone(),
+            id,
             identity,
             standing: Mutex::new(standing),
             claiming: tokio::sync::Mutex::default(),
@@ -162,8 +180,11 @@ impl Lock {
     /// Changes the Lease, provided that it is still ours.
     fn update(&self, field: &str, value: String) -> Call {
         let test = json!({"op": "test", "path": "/spec/holderIdentity", "value": self.identity});
-        Call::json_patch(LEASE, &json!([test, {"op": "replace", "path": format!("/spec/{field}"), "value": value}]))
-            .within(Duration::from_secs(5))
+        Call::json_patch(
+            self.id.path(),
+            &json!([test, {"op": "replace", "path": format!("/spec/{field}"), "value": value}]),
+        )
+        .within(Duration::from_secs(5))
     }
 
     /// Whether it was renewed a moment ago.
@@ -177,7 +198,7 @@ impl Lock {
 
     /// The Lease, if any, provided that no rival has had it since we last looked.
     async fn unless_taken(&self) -> Result<Option<Value>, LockError> {
-        let Some(lease) = self.api.impatient().get(LEASE).await? else { return Ok(None) };
+        let Some(lease) = self.api.impatient().get(&self.id.path()).await? else { return Ok(None) };
         let mut standing = self.standing.lock();
         let is_another = match &*standing {
             _ if holder(&lease) == self.identity => return Ok(Some(lease)),
@@ -200,7 +221,7 @@ impl Lock {
             Err(error) if error.is_transient() => return Err(error.into()),
             Err(_) => {
                 let _claiming = self.claiming.lock().await;
-                claim(&self.api, &self.identity, self.unless_taken().await?.as_ref()).await?
+                claim(&self.api, &self.id, &self.identity, self.unless_taken().await?.as_ref()).await?
             }
         };
         let earlier = std::mem::replace(&mut *self.standing.lock(), standing.clone());
@@ -247,13 +268,19 @@ fn is_passing(error: &ApiError) -> bool {
 }
 
 /// Returns the Lease once it is free or its holder is dead. A holder that is seen alive has until `deadline`.
-async fn await_vacancy(api: &Api, log: &Log, identity: &str, deadline: Instant) -> Result<Option<Value>, LockError> {
+async fn await_vacancy(
+    api: &Api,
+    id: &ObjectId,
+    log: &Log,
+    identity: &str,
+    deadline: Instant,
+) -> Result<Option<Value>, LockError> {
     let mut watched = None::<Value>;
     let mut unrenewed = Duration::ZERO;
     let mut is_alive = false;
     let mut answered = Instant::now();
     loop {
-        let lease = api.get(LEASE).await?;
+        let lease = api.get(&id.path()).await?;
         let Some(rival) = lease.as_ref().filter(|lease| !["", identity].contains(&holder(lease))) else {
             return Ok(lease);
         };
@@ -284,24 +311,35 @@ async fn await_vacancy(api: &Api, log: &Log, identity: &str, deadline: Instant) 
 }
 
 /// Writes our name into `lease`, unless someone else has written to it since it was read.
-async fn claim(api: &Api, identity: &str, lease: Option<&Value>) -> Result<Standing, ApiError> {
+async fn claim(api: &Api, id: &ObjectId, identity: &str, lease: Option<&Value>) -> Result<Standing, ApiError> {
     let confirmed = Instant::now();
     let spec = json!({"holderIdentity": identity, "leaseDurationSeconds": Lock::duration().as_secs(), "acquireTime": now(), "renewTime": now()});
-    let mut body = json!({"metadata": {"name": "lab", "annotations": {JOB_URL: job_url()}}, "spec": spec});
+    let mut body = json!({"metadata": {"name": NAME, "annotations": {JOB_URL: job_url()}}, "spec": spec});
     let claimed = match lease {
-        Some(lease) => api.once(Call::merge_unchanged(LEASE, lease, &body)).await?,
+        Some(lease) => api.once(Call::merge_unchanged(id.path(), lease, &body)).await?,
         None => {
             if job_url().is_none() {
                 body["metadata"]["annotations"] = json!({});
             }
-            match api.once(Call::post(LEASES, &body)).await {
+            match api.once(Call::post(id.collection_path(), &body)).await {
                 Err(error) if error.is_not_found() => {
                     api.once(Call::post("/api/v1/namespaces", &json!({"metadata": {"name": NAMESPACE}}))).await?;
-                    api.once(Call::post(LEASES, &body)).await?
+                    api.once(Call::post(id.collection_path(), &body)).await?
                 }
                 created => created?,
             }
         }
     };
     Ok(Standing::Held { confirmed, uid: uid(&claimed).to_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lease_is_of_the_version_that_the_cluster_serves() {
+        let old = lease_of_type(Some(Resource::new("coordination.k8s.io/v1beta1", "Lease", "leases", true)));
+        assert_eq!(old.path(), "/apis/coordination.k8s.io/v1beta1/namespaces/operator-e2e/leases/lab");
+    }
 }

@@ -83,7 +83,7 @@ impl Journal {
         let cluster_uid = cluster_uid(cluster).await?;
         let journal = Arc::new(Self {
             cluster: cluster.clone(),
-            lock: Lock::acquire(&cluster.api, &cluster.log, lock_wait).await?,
+            lock: Lock::acquire(cluster, lock_wait).await?,
             cluster_uid,
             stored: Mutex::default(),
             writing: tokio::sync::RwLock::default(),
