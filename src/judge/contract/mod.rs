@@ -1,5 +1,6 @@
 //! The ClusterOperator contract: one set of rules for runs, upgrades and `audit`.
 
+mod excuses;
 mod monitor;
 mod rules;
 mod upgrade;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::excuses::{self, Trouble};
 use super::rules::{Breach, RULES, Rule};
 use super::upgrade::{Leniency, Upgrade, UpgradeSummary};
 use super::{Finding, Severity};
@@ -181,7 +182,8 @@ impl Monitor {
     pub fn upgrade_ended(&mut self, at: Tick, version: &str, completed: bool) {
         let Some(upgrade) = self.upgrade.take() else { return };
         let excuses_all = !completed || self.facts.topology.as_deref() == Some("SingleReplica");
-        let leniency = Leniency { release: version.parse().ok(), excuses_all };
+        let has_two_nodes = matches!(self.facts.topology.as_deref(), Some("DualReplica" | "HighlyAvailableArbiter"));
+        let leniency = Leniency { release: version.parse().ok(), excuses_all, has_two_nodes };
         let (summary, findings) = upgrade.finish(at, version, completed, leniency, &self.operators);
         (self.summary, self.of_upgrade, self.leniency) = (Some(summary), findings, Some(leniency));
     }
@@ -222,9 +224,14 @@ impl Monitor {
             }
             Setting::Newborn => (*rule, Severity::Note, "just after it was created"),
             Setting::Upgrade => {
-                let rule = if *rule == "available" { "upgrade-available" } else { "upgrade-not-degraded" };
-                let leniency = self.leniency.unwrap_or(Leniency { release: None, excuses_all: true });
-                (rule, leniency.severity(rule, operator, Some(tally.longest)), "during the upgrade")
+                let (rule, trouble) = match *rule {
+                    "available" => ("upgrade-available", Trouble::Unavailable),
+                    _ => ("upgrade-not-degraded", Trouble::Degraded),
+                };
+                let leniency =
+                    self.leniency.unwrap_or(Leniency { release: None, excuses_all: true, has_two_nodes: false });
+                let spell = excuses::Spell { operator, trouble, reason, length: tally.longest };
+                (rule, leniency.severity(rule, Some(spell)), "during the upgrade")
             }
             Setting::Undisturbed if is_about_health(rule) => {
                 ("bystander", Severity::Warning, "though no running case disturbs it")
@@ -250,7 +257,7 @@ mod tests {
     use serde_json::json;
 
     fn status(available: &str, progressing: &str, version: &str) -> Status {
-        let condition = |name: &str, status: &str| json!({"type": name, "status": status, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let condition = |name: &str, status: &str| json!({"type": name, "status": status, "reason": "IngressUnavailable", "lastTransitionTime": "2026-01-01T00:00:00Z"});
         let conditions =
             [condition("Available", available), condition("Progressing", progressing), condition("Degraded", "False")];
         Status::of(
@@ -336,14 +343,14 @@ mod tests {
 
     #[test]
     fn a_change_of_reason_does_not_renew_an_excuse() {
-        let mut monitor = monitoring("ingress", "4.21.0");
+        let mut monitor = monitoring("console", "4.21.0");
         monitor.upgrade_started(minute(1));
-        for (at, reason) in [(2, "One"), (8, "Two")] {
+        for (at, reason) in [(2, "RouteHealth_FailedGet"), (8, "RouteHealth_StatusError")] {
             let mut down = status("False", "False", "4.21.0");
             down.conditions[0].reason = reason.into();
-            monitor.observe(Moment::exactly(minute(at)), "ingress", Some(&down), false);
+            monitor.observe(Moment::exactly(minute(at)), "console", Some(&down), false);
         }
-        monitor.observe(Moment::exactly(minute(14)), "ingress", Some(&status("True", "False", "4.21.1")), false);
+        monitor.observe(Moment::exactly(minute(14)), "console", Some(&status("True", "False", "4.21.1")), false);
         monitor.upgrade_ended(minute(20), "4.21.1", true);
         assert_eq!(found(&monitor)[0], "error upgrade-available");
     }

@@ -5,27 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::excuses::Spell;
 use super::rules::Rule;
 use super::{Finding, Severity};
 use crate::judge::moment::Tick;
 use crate::judge::status::Status;
 use crate::model::Version;
 use crate::text::span;
-
-/// The operators that openshift/origin excuses for short spells of either kind.
-const EXCUSED: [&str; 10] = [
-    "authentication",
-    "cloud-controller-manager",
-    "image-registry",
-    "ingress",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "kube-storage-version-migrator",
-    "openshift-apiserver",
-    "operator-lifecycle-manager-packageserver",
-];
-const LONGEST_EXCUSED: Duration = Duration::from_secs(600);
 
 /// How an upgrade went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,12 +55,13 @@ pub struct Leniency {
     pub release: Option<Version>,
     /// origin skips single-node clusters, and excuses everything in an upgrade that failed.
     pub excuses_all: bool,
+    pub has_two_nodes: bool,
 }
 
 impl Leniency {
     /// The severity of a finding in this upgrade.
-    pub fn severity(self, rule: &str, operator: &str, longest_spell: Option<Duration>) -> Severity {
-        let is_excused = EXCUSED.contains(&operator) && longest_spell.is_some_and(|spell| spell < LONGEST_EXCUSED);
+    pub fn severity(self, rule: &str, spell: Option<Spell<'_>>) -> Severity {
+        let is_excused = spell.is_some_and(|spell| spell.is_excused(self.release, self.has_two_nodes));
         let severity = Rule::named(rule).map_or(Severity::Error, |rule| rule.severity_on(self.release));
         if is_excused || self.excuses_all { severity.min(Severity::Warning) } else { severity }
     }
@@ -117,9 +104,8 @@ impl Upgrade {
         for (name, progress) in
             self.operators.iter().filter(|(name, progress)| progress.in_payload && now.contains_key(*name))
         {
-            let mut find = |rule, message| {
-                findings.push(Finding::new(rule, name, leniency.severity(rule, name, None), message, ""))
-            };
+            let mut find =
+                |rule, message| findings.push(Finding::new(rule, name, leniency.severity(rule, None), message, ""));
             let changed = progress.changed.filter(|_| progress.version.as_deref() == Some(version));
             let limit = Duration::from_secs(if name == "machine-config" { 90 * 60 } else { 30 * 60 });
             match changed {
