@@ -10,6 +10,7 @@ use crate::changes::Changes;
 use crate::journal::{Journal, JournalEntry, Owner, Patience, Undo};
 use crate::judge::{Check, Verdict};
 use crate::model::Expectation;
+use crate::text::span;
 
 /// What is left for the undo of Prow's 15 s, after the reports before and behind it.
 const AFTER_A_SIGNAL: Duration = Duration::from_secs(10);
@@ -65,8 +66,13 @@ pub async fn give_back(
         }
     }
     let left = limit.saturating_sub(start.elapsed()).max(limit / 4);
-    let outcome =
-        session.interrupt.run_until_cancelled(Box::pin(recover(view, &owner.disturbs, recovered, left, pace))).await?;
+    let recovery = async {
+        tokio::select! {
+            outcome = Box::pin(recover(view, &owner.disturbs, recovered, left, pace)) => outcome,
+            never = report_the_wait(session, owner, left) => match never {},
+        }
+    };
+    let outcome = session.interrupt.run_until_cancelled(recovery).await?;
     let trouble = trouble_in(&outcome);
     if let Some(why) = &trouble {
         session.note_not_restored(&owner.case, Some(why.clone()));
@@ -82,6 +88,19 @@ pub async fn give_back(
         }
     }
     Some(outcome)
+}
+
+/// Says now and then that the recovery is still awaited.
+async fn report_the_wait(session: &Session, owner: &Owner, limit: Duration) -> std::convert::Infallible {
+    let start = Instant::now();
+    loop {
+        tokio::time::sleep((limit / 10).max(Duration::from_secs(5))).await;
+        let waited = span(Duration::from_secs(start.elapsed().as_secs()));
+        session
+            .cluster
+            .log
+            .note(Some(&owner.case), format!("the lab has not recovered after {waited} of {}", span(limit)));
+    }
 }
 
 /// Stores that the lab has yet to recover, so that `restore` checks it even if this run is killed while it waits.

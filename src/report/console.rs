@@ -28,13 +28,22 @@ pub struct Console {
     /// The entries that were said to be outstanding.
     delayed: HashSet<String>,
     last_message: String,
+    /// The message that has been printed for each case that is still being undone.
+    announced: HashMap<String, String>,
 }
 
 impl Default for Console {
     fn default() -> Self {
         let live =
             std::io::stdout().is_terminal().then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()));
-        Self { live, bars: HashMap::new(), undo: HashMap::new(), delayed: HashSet::new(), last_message: String::new() }
+        Self {
+            live,
+            bars: HashMap::new(),
+            undo: HashMap::new(),
+            delayed: HashSet::new(),
+            last_message: String::new(),
+            announced: HashMap::new(),
+        }
     }
 }
 
@@ -63,6 +72,11 @@ impl Console {
                 else {
                     return;
                 };
+                let earlier = self.announced.insert(case.clone(), attempt.message.clone());
+                if let Some(more) = earlier.and_then(|earlier| attempt.message.strip_prefix(&earlier)) {
+                    let more = more.trim().replace('\n', "\n    ");
+                    return self.print(&format!("note: after {case}, the lab did not recover either:\n    {more}"));
+                }
                 // An unreachable lab blocks every case for the one reason.
                 if attempt.verdict == Verdict::Blocked && attempt.message == self.last_message {
                     self.print(&format!("BLOCKED: {case}: for the same reason"))
@@ -72,6 +86,7 @@ impl Console {
                 self.last_message.clone_from(&attempt.message);
             }
             Event::CaseEnded { case, .. } => {
+                self.announced.remove(case);
                 if let Some(bar) = self.bars.remove(case) {
                     bar.finish_and_clear();
                 }

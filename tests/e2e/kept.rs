@@ -306,3 +306,17 @@ fn an_object_that_a_colleague_has_made_anew_stays_although_it_has_our_value() {
     run.exits(0).says("someone else's value stays in .data.kept");
     assert_eq!(cluster.get("cm/patched")["data"]["kept"], "new");
 }
+
+#[test]
+fn a_case_that_fails_and_does_not_recover_is_told_once_and_the_wait_shows() {
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
+    let recovered = "recover-within: 7s\nrecovered: [{object: cm/deleted, is: {.data.site: other}}]";
+    desk.case(
+        "harms",
+        &format!("{recovered}\nsteps: [{{delete: cm/patched, expect: [{{object: cm/signal, is: absent}}]}}]"),
+    );
+    let run = desk.run(&format!("run cases {}", cluster.flag())).exits(4);
+    let run = run.says("the lab has not recovered after").says("did not recover either");
+    assert_eq!(run.text.matches("FAIL: harms").count(), 1, "{}", run.text);
+}
