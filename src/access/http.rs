@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
@@ -16,10 +17,15 @@ pub enum Trust<'a> {
     Anyone,
 }
 
-/// rustls cannot choose by itself in a program that has two providers compiled in, as a user's test crate may.
+/// What does the cryptography.
 #[expect(deprecated, reason = "ring is what kube uses by default")]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// rustls cannot choose by itself in a program that has two providers compiled in, as a user's test crate may.
 pub fn choose_tls_provider() {
-    rustls::crypto::ring::default_provider().install_default().ok();
+    tls_provider().install_default().ok();
 }
 
 /// An agent that returns error statuses as responses.
@@ -43,14 +49,6 @@ pub fn agent(trust: &Trust<'_>, proxy: Option<Proxy>, timeout: Duration) -> Resu
         .into())
 }
 
-/// The proxy that the environment names for `url`. Loopback never has one.
-pub fn ambient_proxy(url: &str) -> Option<Proxy> {
-    let url: http::Uri = url.parse().ok()?;
-    let host = bare_host(&url)?;
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
-    Proxy::try_from_env().filter(|proxy| !is_loopback && !proxy.is_no_proxy(&url))
-}
-
 /// The host of `url`, without the brackets of an IPv6 address.
 pub fn bare_host(url: &http::Uri) -> Option<&str> {
     url.host().map(|host| host.trim_matches(['[', ']']))
@@ -66,4 +64,15 @@ pub fn destination(url: &http::Uri) -> (String, u16) {
 pub fn basic_auth(credentials: &str) -> String {
     crate::redact::learn(credentials);
     format!("Basic {}", BASE64_STANDARD.encode(credentials))
+}
+
+/// The lines of a request with no body. Its client sends nothing more until it has an answer, so the buffer cannot
+/// swallow any of its data.
+pub async fn read_head(client: &mut (impl AsyncRead + Unpin)) -> Result<Vec<String>> {
+    let mut lines = BufReader::new(client.take(8192)).lines();
+    let mut head = Vec::new();
+    while let Some(line) = lines.next_line().await?.filter(|line| !line.is_empty()) {
+        head.push(line);
+    }
+    Ok(head)
 }

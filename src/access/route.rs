@@ -10,9 +10,10 @@ use kube::Config;
 
 use super::file::LabFile;
 use super::files::read_text;
-use super::http::{ambient_proxy, destination};
+use super::http::destination;
 use super::kubeconfig::{self, Origin};
 use super::nodes::{NodeAddress, Nodes};
+use super::proxy::ambient_proxy;
 use super::shell::Output;
 use super::ssh::SshHost;
 use super::tunnel::Tunnel;
@@ -57,7 +58,9 @@ impl Access {
         let origin = Origin::Local(path.parent().unwrap_or(Path::new("")));
         let mut config = kubeconfig::load(&lab.kubeconfig, &read_text(path)?, lab.context.as_deref(), origin)?;
         let server = config.cluster_url.to_string();
-        config.proxy_url = config.proxy_url.or_else(|| ambient_proxy(&server).map(|proxy| proxy.uri().clone()));
+        if config.proxy_url.is_none() {
+            config.proxy_url = ambient_proxy(&server)?;
+        }
         let route = config.proxy_url.as_ref().map_or(server.clone(), |proxy| format!("proxy {proxy} -> {server}"));
         Ok(Self { lab: lab.clone(), config, route, host: None })
     }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use http::Uri;
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::http::{basic_auth, destination};
+use super::http::{basic_auth, destination, read_head};
 use super::ssh::{Preload, SshHost};
 use crate::text::{random_token, sha256};
 
@@ -113,16 +113,6 @@ impl Shared {
         };
         Ok(client.write_all(format!("HTTP/1.1 {refusal}\r\nContent-Length: 0\r\n\r\n").as_bytes()).await?)
     }
-}
-
-/// A CONNECT client sends nothing more until it has an answer, so the buffer cannot swallow any of its data.
-async fn read_head(client: &mut TcpStream) -> Result<Vec<String>> {
-    let mut lines = BufReader::new(client.take(8192)).lines();
-    let mut head = Vec::new();
-    while let Some(line) = lines.next_line().await?.filter(|line| !line.is_empty()) {
-        head.push(line);
-    }
-    Ok(head)
 }
 
 fn connect_request(authority: &str, proxy: &Uri) -> Vec<u8> {

@@ -9,7 +9,8 @@ use serde_json::json;
 use super::arguments::PolarionCommand;
 use super::complain;
 use crate::access::files::{read_limited, secret_from_env, write_whole};
-use crate::access::http::{Trust, agent, ambient_proxy, basic_auth};
+use crate::access::http::{Trust, agent, basic_auth};
+use crate::access::proxy::agent_proxy;
 use crate::harness::{Suite, artifacts};
 use crate::redact::presentable;
 use crate::report::console::{lab_state, say, summary};
@@ -91,7 +92,7 @@ fn upload(path: &Path, url: &str, ca_file: Option<&Path>, timeout: Duration) -> 
     };
     let authorization = basic().or_else(|| secret_from_env("POLARION_TOKEN").map(|token| format!("Bearer {token}")));
     let importer = Importer {
-        agent: agent(&ca_file.map_or(Trust::System, Trust::CaFile), ambient_proxy(url), Duration::from_secs(120))?,
+        agent: agent(&ca_file.map_or(Trust::System, Trust::CaFile), agent_proxy(url)?, Duration::from_secs(120))?,
         url: url.trim_end_matches('/').to_owned(),
         authorization: authorization.context("set POLARION_USERNAME and POLARION_PASSWORD, or POLARION_TOKEN")?,
         timeout,

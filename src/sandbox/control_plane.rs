@@ -8,16 +8,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use rcgen::KeyPair;
 use serde_json::json;
 
+use super::authority::Authority;
+use super::download;
 use super::process::{Tethered, last_lines};
-use super::programs;
 use crate::access::http::{Trust, agent};
 use crate::text::random_token;
 
 /// A socket in the private folder: on a port, etcd would be open to every local user.
 const ETCD: &str = "unix://localhost:2379";
+/// The socket in the private folder through which the API server reaches services and nodes. So it dials no address.
+pub const EGRESS: &str = "egress";
 const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,garbagecollector,namespace,serviceaccount,\
                            disruption,resourcequota,clusterrole-aggregation,pv-protection,pvc-protection";
 
@@ -48,8 +51,9 @@ pub fn private_folder() -> Result<(PathBuf, Tethered)> {
 impl ControlPlane {
     /// Starts etcd and the API server, and returns when they are ready.
     pub fn start() -> Result<Self> {
-        let (programs, (folder, cleanup), token) = (programs::folder()?, private_folder()?, random_token());
+        let (programs, (folder, cleanup), token) = (download::folder()?, private_folder()?, random_token());
         write_certificates(&folder)?;
+        fs::write(folder.join("egress.json"), egress_configuration().to_string())?;
         fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
         let arguments = format!(
             "--data-dir=etcd --listen-client-urls={ETCD} --advertise-client-urls={ETCD} --listen-peer-urls=unix://localhost:2380 \
@@ -94,6 +98,11 @@ impl ControlPlane {
         self.folder.join("kubeconfig")
     }
 
+    /// Where its programs run, and its certificates are.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// The API server's, on loopback.
     pub fn port(&self) -> u16 {
         self.port
@@ -111,7 +120,9 @@ impl ControlPlane {
             "--etcd-servers={ETCD} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={} --endpoint-reconciler-type=none \
              --tls-cert-file=api.crt --tls-private-key-file=api.key --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged \
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key --service-account-issuer=https://sandbox.invalid \
-             --service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=TaintNodesByCondition,ServiceAccount --profiling=false",
+             --service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=TaintNodesByCondition,ServiceAccount --profiling=false \
+             --client-ca-file=ca.crt --requestheader-client-ca-file=ca.crt --requestheader-allowed-names=nobody \
+             --requestheader-username-headers=X-Remote-User --egress-selector-config-file=egress.json",
             self.port
         );
         let api = self.api.insert(Tethered::spawn(
@@ -160,21 +171,25 @@ fn words(text: &str) -> Vec<&str> {
     text.split_whitespace().collect()
 }
 
+fn egress_configuration() -> serde_json::Value {
+    let connection = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": EGRESS}}});
+    json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1", "kind": "EgressSelectorConfiguration",
+        "egressSelections": [{"name": "cluster", "connection": connection}],
+    })
+}
+
 fn write_certificates(folder: &Path) -> Result<()> {
-    let mut authority = CertificateParams::default();
-    let authority_key = KeyPair::generate()?;
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "operator-e2e sandbox");
-    fs::write(folder.join("ca.crt"), authority.self_signed(&authority_key)?.pem())?;
+    let authority = Authority::new("operator-e2e sandbox")?;
     // The last name lets a tunnel be tried with a name that only its far side resolves.
-    let names = ["127.0.0.1", "::1", "localhost", "api.sandbox.invalid"].map(str::to_owned);
-    let api_key = KeyPair::generate()?;
+    let api = authority.issue(&["127.0.0.1", "::1", "localhost", "api.sandbox.invalid"])?;
     let accounts_key = KeyPair::generate()?;
-    fs::write(
-        folder.join("api.crt"),
-        CertificateParams::new(names)?.signed_by(&api_key, &Issuer::new(authority, authority_key))?.pem(),
-    )?;
-    fs::write(folder.join("api.key"), api_key.serialize_pem())?;
-    fs::write(folder.join("accounts.key"), accounts_key.serialize_pem())?;
-    Ok(fs::write(folder.join("accounts.pub"), accounts_key.public_key_pem())?)
+    let files = [
+        ("ca.crt", authority.certificate),
+        ("api.crt", api.certificate),
+        ("api.key", api.key),
+        ("accounts.key", accounts_key.serialize_pem()),
+        ("accounts.pub", accounts_key.public_key_pem()),
+    ];
+    Ok(files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?)
 }

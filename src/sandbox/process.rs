@@ -4,7 +4,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -38,6 +38,12 @@ impl Tethered {
                 .stderr(Stdio::null())
                 .spawn()?,
         ))
+    }
+
+    /// Its exit code once it has ended; after a signal, as a shell would give it.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        let status = self.0.try_wait().ok()??;
+        status.code().or(status.signal().map(|signal| 128 + signal))
     }
 
     /// Whether it has ended.

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::process::output_of;
 use crate::access::files::user_folder;
-use crate::access::http::{Trust, agent, ambient_proxy};
+use crate::access::http::{Trust, agent};
+use crate::access::proxy::agent_proxy;
 use crate::text::sha256;
 
 /// The programs of a control plane.
@@ -129,7 +130,7 @@ fn verified(url: &str, checksum_line: &str) -> Result<Vec<u8>> {
 }
 
 fn download(url: &str) -> Result<Vec<u8>> {
-    let mut response = agent(&Trust::System, ambient_proxy(url), Duration::from_secs(1800))?
+    let mut response = agent(&Trust::System, agent_proxy(url)?, Duration::from_secs(1800))?
         .get(url)
         .call()
         .with_context(|| format!("cannot download {url}"))?;
