@@ -16,4 +16,4 @@ mod write;
 
 pub use hosts::address_of;
 pub use ledger::Changes;
-pub use upgrade::{UpgradeRequest, follow_upgrade};
+pub use upgrade::{AROUND_AN_UPGRADE, UpgradeRequest, follow_upgrade};

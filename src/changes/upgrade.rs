@@ -11,16 +11,19 @@ use super::write::{MOST_TRIES, Sent, Write};
 use crate::api::{Call, ObjectId};
 use crate::cluster::Cluster;
 use crate::journal::{Undo, Withdraw};
-use crate::judge::{Condition, Status};
+use crate::judge::{Acceptance, Condition, Status};
 use crate::model::{OPERATORS, Objects, Pace};
 use crate::object::managers::lost_between;
-use crate::object::text_at;
+use crate::object::{name, text_at};
 use crate::text::span;
 use crate::timeline::Event;
 
-const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10 * 60);
+/// It covers the download of the release, and a backup of etcd.
+const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(20 * 60);
 const POOLS_WITHIN: Duration = Duration::from_secs(90 * 60);
 const SETTLE_WITHIN: Duration = Duration::from_secs(5 * 60);
+/// The longest that the waits before and after the upgrade itself take.
+pub const AROUND_AN_UPGRADE: Duration = ACKNOWLEDGE_WITHIN.saturating_add(POOLS_WITHIN).saturating_add(SETTLE_WITHIN);
 
 /// The release that a run is to upgrade to.
 #[derive(Clone, Debug)]
@@ -29,12 +32,11 @@ pub struct UpgradeRequest {
     pub force: bool,
 }
 
-/// The condition by which the version operator refuses a release. Before 4.10 there was only Failing.
-fn refusal(version: &Value) -> Option<Condition> {
-    match Condition::find(version, "ReleaseAccepted") {
-        Some(accepted) => (accepted.status == "False").then_some(accepted),
-        None => Condition::find(version, "Failing").filter(|failing| failing.status == "True"),
-    }
+/// What ClusterVersion says of its work, for a message.
+fn state_of(version: &Value) -> String {
+    let conditions =
+        ["ReleaseAccepted", "Progressing", "Failing"].iter().filter_map(|name| Condition::find(version, name));
+    conditions.map(|condition| condition.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// These guards are in `oc`, not in the cluster.
@@ -60,27 +62,28 @@ impl Changes {
         let earlier = self.pending.len();
         let before = self.ask_for(request).await?;
         let asked = Instant::now();
-        let stale = refusal(&before);
+        let stale = Acceptance::of(&before, image);
         let objects = ObjectId::cluster_version().target().objects;
+        let mut state = String::new();
         let answer = cluster.wait_for(&objects, |versions| {
             let version = versions.first()?;
-            if text_at(version, "/status/desired/image") == image {
-                return Some(Ok(()));
-            }
+            state = state_of(version);
+            let now = Acceptance::of(version, image);
             // A refusal from before the request counts only once the operator has had time to think again.
-            let refused = refusal(version).filter(|now| {
-                stale.as_ref() != Some(now)
-                    || (now.message.contains(image) && asked.elapsed() > pace.deadline(SETTLE_WITHIN))
-            })?;
-            Some(Err(anyhow!("the release was refused: {refused}")))
+            let has_thought_again =
+                |why: &Condition| why.message.contains(image) && asked.elapsed() > pace.deadline(SETTLE_WITHIN);
+            match &now {
+                Acceptance::Accepted => Some(Ok(())),
+                Acceptance::Refused(why) if now != stale || has_thought_again(why) => {
+                    Some(Err(anyhow!("the release was refused: {why}")))
+                }
+                _ => None,
+            }
         });
         let limit = pace.deadline(ACKNOWLEDGE_WITHIN);
-        let late = |_| Err(anyhow!("the version operator did not take up the request within {}", span(limit)));
-        timeout(limit, answer)
-            .await
-            .unwrap_or_else(late)
-            .flatten()
-            .inspect_err(|_| cluster.log.emit(Event::UpgradeRefused))?;
+        let answer = timeout(limit, answer).await;
+        let late = |_| Err(anyhow!("the version operator did not take up the request within {}: {state}", span(limit)));
+        answer.unwrap_or_else(late).flatten().inspect_err(|_| cluster.log.emit(Event::UpgradeRefused))?;
         self.forget_from(earlier).await;
         Ok(())
     }
@@ -134,19 +137,9 @@ pub async fn follow_upgrade(cluster: &Cluster, image: &str, limit: Duration, pac
         (is_done && !Condition::is_true(version, "Progressing")).then_some(())
     });
     let completed = timeout(limit, completed).await.ok().transpose()?.is_some();
+    let mut problem = None;
     if completed {
-        // The version operator does not wait for the workers, and operators are restless until those have rebooted.
-        let pools = Objects::all("machineconfigpools.machineconfiguration.openshift.io");
-        if cluster.known_target(&pools)?.is_some() {
-            let is_done =
-                |pool: &std::sync::Arc<Value>| pool["spec"]["paused"] == true || Condition::is_true(pool, "Updated");
-            timeout(
-                pace.deadline(POOLS_WITHIN),
-                cluster.wait_for(&pools, |pools| pools.iter().all(is_done).then_some(())),
-            )
-            .await
-            .ok();
-        }
+        problem = await_pools(cluster, pace.deadline(POOLS_WITHIN)).await?;
         // The version operator ignores Progressing. Whoever has not settled by then becomes a finding.
         let operators = Objects::all(OPERATORS);
         let settled = cluster.wait_for(&operators, |operators| {
@@ -159,10 +152,31 @@ pub async fn follow_upgrade(cluster: &Cluster, image: &str, limit: Duration, pac
         .log
         .emit(Event::UpgradeEnded { version: text_at(&latest, "/status/desired/version").to_owned(), completed });
     cluster.refresh_facts().await;
-    let state: Vec<_> = ["Progressing", "Failing"]
-        .iter()
-        .filter_map(|name| Condition::find(&latest, name))
-        .map(|condition| condition.to_string())
-        .collect();
-    Ok((!completed).then(|| format!("it was not complete after {}: {}", span(limit), state.join(", "))))
+    Ok(if completed {
+        problem
+    } else {
+        Some(format!("it was not complete after {}: {}", span(limit), state_of(&latest)))
+    })
+}
+
+/// The version operator does not wait for the workers. Returns which pools have not followed within `limit`.
+async fn await_pools(cluster: &Cluster, limit: Duration) -> Result<Option<String>> {
+    let pools = Objects::all("machineconfigpools.machineconfiguration.openshift.io");
+    if cluster.known_target(&pools)?.is_none() {
+        return Ok(None);
+    }
+    let describe = |pool: &Value| {
+        let degraded =
+            ["NodeDegraded", "RenderDegraded", "Degraded"].into_iter().find(|one| Condition::is_true(pool, one));
+        let why = Condition::find(pool, degraded.unwrap_or("Updating")).map(|why| format!(" has {why}"));
+        format!("the pool {}{}", name(pool), why.unwrap_or_default())
+    };
+    let mut stuck = Vec::new();
+    let updated = cluster.wait_for(&pools, |pools| {
+        let behind = pools.iter().filter(|pool| pool["spec"]["paused"] != true && !Condition::is_true(pool, "Updated"));
+        stuck = behind.map(|pool| describe(pool)).collect();
+        stuck.is_empty().then_some(())
+    });
+    let has_followed = timeout(limit, updated).await.ok().transpose()?.is_some();
+    Ok((!has_followed).then(|| format!("the nodes had not followed after {}: {}", span(limit), stuck.join("; "))))
 }

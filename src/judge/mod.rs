@@ -2,6 +2,7 @@
 //!
 //! Every judge is a state machine that sees each change once, so memory does not grow with a window's length.
 
+mod acceptance;
 mod clause;
 pub mod contract;
 mod expectation;
@@ -21,6 +22,7 @@ mod verdict;
 mod window;
 mod world;
 
+pub use acceptance::Acceptance;
 pub use clause::matches_text;
 pub use expectation::{Judge, Role};
 pub use known::{KnownIssue, excuse_case, excuse_findings, in_force};

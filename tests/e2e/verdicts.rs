@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use operator_e2e::internal::{SandboxOptions, Version};
 use serde_json::Value;
 
 use crate::support::binary::Desk;
@@ -286,10 +287,15 @@ fn a_known_fault_does_not_hide_another_in_the_same_check() {
     run("other").exits(1).judged("all", "failed", "b: .data.v=\"other\"");
 }
 
-#[test]
+#[rstest::rstest]
+#[case("4.22", "ReleaseAccepted=False (RetrievePayload) \"Retrieving payload failed")]
+#[case("4.9", "Failing=True (ImageVerificationFailed)")]
 #[ignore = "run by `just test-long`"]
-fn the_shipped_upgrade_case_if_refused_ends_with_its_message_and_is_withdrawn() {
-    let cluster = TestCluster::sandbox();
+fn the_shipped_upgrade_case_if_refused_ends_with_its_message_and_is_withdrawn(
+    #[case] release: Version,
+    #[case] message: &str,
+) {
+    let cluster = TestCluster::with(&SandboxOptions::new(Some(release), None).unwrap());
     let desk = Desk::new();
     let upgrade = format!(
         "run --id upgrade-transition-times --time-scale 0.1 {} --upgrade-to example.invalid/release@sha256:{}",
@@ -297,11 +303,7 @@ fn the_shipped_upgrade_case_if_refused_ends_with_its_message_and_is_withdrawn() 
         "1".repeat(64)
     );
     desk.run(&upgrade).exits(3).says("needs --allow upgrade");
-    desk.run(&format!("{upgrade} --allow upgrade")).exits(3).judged(
-        "upgrade-transition-times",
-        "blocked",
-        "ReleaseAccepted=False (RetrievePayload) \"Retrieving payload failed",
-    );
+    desk.run(&format!("{upgrade} --allow upgrade")).exits(3).judged("upgrade-transition-times", "blocked", message);
     assert_eq!(cluster.get("clusterversion/version")["spec"]["desiredUpdate"], Value::Null);
     desk.run(&format!("{upgrade} --allow upgrade --upgrade-force")).exits(0);
     assert_eq!(cluster.get("clusterversion/version")["spec"]["desiredUpdate"]["force"], true);

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Call, ObjectId};
-use crate::journal::attempt::{Found, Outcome, UndoTry};
+use crate::journal::attempt::{Found, Outcome, UndoTry, waiting};
+use crate::judge::Acceptance;
 use crate::object::revert::difference;
 use crate::object::text_at;
 
@@ -26,9 +27,11 @@ impl Withdraw {
         let Some(Found { id, current: Some(current) }) = attempt.find(&ObjectId::cluster_version()).await? else {
             return Ok(Outcome::Done);
         };
-        // Once the release is accepted, withdrawing the request would ask for a downgrade.
-        if text_at(&current, "/status/desired/image") == self.image {
-            return Ok(Outcome::Done);
+        match Acceptance::of(&current, &self.image) {
+            // Withdrawing the request now would ask for a downgrade.
+            Acceptance::Accepted => return Ok(Outcome::Done),
+            Acceptance::Unclear => return waiting("the version operator may have begun the upgrade"),
+            Acceptance::Pending | Acceptance::Refused(_) => {}
         }
         let withdrawn = if text_at(&current, "/spec/desiredUpdate/image") == self.image {
             let patch = json!({"spec": {"desiredUpdate": difference(&current["spec"]["desiredUpdate"], &self.before)}});

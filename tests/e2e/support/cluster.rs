@@ -77,14 +77,21 @@ impl TestCluster {
     /// The same with the type ClusterOperator.
     pub fn with_operator_type() -> Self {
         let cluster = Self::bare();
-        let mut operators = parse(&definition("config.openshift.io", "ClusterOperator", ANYTHING));
-        operators["spec"]["scope"] = "Cluster".into();
-        operators["spec"]["names"]["shortNames"] = json!(["co"]);
-        let version = &mut operators["spec"]["versions"][0];
-        version["subresources"] = json!({"status": {}});
-        version["schema"]["openAPIV3Schema"]["properties"]["status"] = parse(ANYTHING);
-        cluster.create(&operators.to_string());
+        cluster.add_type("config.openshift.io/v1", "ClusterOperator", "Cluster", "co");
         cluster
+    }
+
+    /// Installs a type that takes any spec and status.
+    pub fn add_type(&self, api_version: &str, kind: &str, scope: &str, short_name: &str) {
+        let (group, version) = api_version.split_once('/').unwrap();
+        let mut new = parse(&definition(group, kind, ANYTHING));
+        new["spec"]["scope"] = scope.into();
+        new["spec"]["names"]["shortNames"] = json!([short_name]);
+        let served = &mut new["spec"]["versions"][0];
+        served["name"] = version.into();
+        served["subresources"] = json!({"status": {}});
+        served["schema"]["openAPIV3Schema"]["properties"]["status"] = parse(ANYTHING);
+        self.create(&new.to_string());
     }
 
     /// Kubernetes with its garbage collector and its workloads' controllers. No pod is ever scheduled.
