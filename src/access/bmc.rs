@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use http::Uri;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::http::{Trust, agent, basic_auth, destination};
+use super::redfish::{BadCredentials, Redfish};
 use super::route::LabHost;
 use crate::text::{shell_word, span};
+
+/// How long a BMC that has taken a request gets to act on it.
+pub const ASK_AGAIN_AFTER: Duration = Duration::from_secs(20);
 
 /// It has no `Debug`, because of the password.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -71,10 +74,7 @@ impl Bmc {
     pub async fn power(&self, host: &LabHost) -> Result<Option<PowerState>> {
         let state = match protocol(&self.address)? {
             Protocol::Redfish { origin, system } => {
-                self.redfish(host, format!("{origin}{system}"), None).await?["PowerState"]
-                    .as_str()
-                    .unwrap_or_default()
-                    .to_lowercase()
+                self.redfish(host, origin, system, |bmc| bmc.power_state()).await?.to_lowercase()
             }
             Protocol::Ipmi { .. } => {
                 self.ipmi(host, "status").await?.split_whitespace().last().unwrap_or_default().to_owned()
@@ -96,20 +96,30 @@ impl Bmc {
         let Protocol::Redfish { origin, system } = protocol(&self.address)? else {
             return self.ipmi(host, if is_on { "on" } else { "off" }).await.map(drop);
         };
-        let reset = &self.redfish(host, format!("{origin}{system}"), None).await?["Actions"]["#ComputerSystem.Reset"];
-        let offered = |kind: &&str| {
-            reset["ResetType@Redfish.AllowableValues"]
-                .as_array()
-                .is_none_or(|kinds| kinds.iter().any(|offered| offered == kind))
+        let kinds = if is_on { ["On", "ForceOn"] } else { ["ForceOff", "GracefulShutdown"] };
+        self.redfish(host, origin, system, move |bmc| bmc.reset(kinds)).await
+    }
+
+    /// Asks for `wanted` until the host is there. A BMC that is busy with the last request may refuse one, or ignore it.
+    pub async fn switch(&self, host: &LabHost, wanted: PowerState, timeout: Duration) -> Result<()> {
+        let mut refusal = String::new();
+        let insist = async {
+            loop {
+                let patience = match self.request(host, wanted).await {
+                    Ok(()) => ASK_AGAIN_AFTER,
+                    Err(error) if error.is::<BadCredentials>() => return Err(error),
+                    Err(error) => {
+                        refusal = format!(": {error:#}");
+                        ASK_AGAIN_AFTER / 10
+                    }
+                };
+                if self.await_power(host, wanted, patience).await.is_ok() {
+                    return Ok(());
+                }
+            }
         };
-        let kind = if is_on { ["On", "ForceOn"] } else { ["ForceOff", "GracefulShutdown"] }.into_iter().find(offered);
-        let kind = kind.with_context(|| format!("the BMC offers no way to switch the host {wanted:?}"))?;
-        // Only a path is taken from the reply, so that the credentials go to no other host.
-        let target = reset["target"]
-            .as_str()
-            .filter(|target| target.starts_with('/'))
-            .map_or(format!("{system}/Actions/ComputerSystem.Reset"), str::to_owned);
-        self.redfish(host, format!("{origin}{target}"), Some(json!({"ResetType": kind}))).await.map(drop)
+        let outcome = tokio::time::timeout(timeout, insist).await;
+        outcome.map_err(|_| anyhow!("the BMC did not switch the host {wanted:?} within {}{refusal}", span(timeout)))?
     }
 
     /// Waits until the power has really changed: a BMC accepts a request long before.
@@ -124,32 +134,19 @@ impl Bmc {
             .map_err(|_| anyhow!("the BMC did not report the host {wanted:?} within {}", span(timeout)))
     }
 
-    async fn redfish(&self, host: &LabHost, url: String, body: Option<Value>) -> Result<Value> {
-        host.tunnel.allow(destination(&url.parse()?), None);
+    async fn redfish<T: Send + 'static>(
+        &self,
+        host: &LabHost,
+        origin: String,
+        path: String,
+        work: impl FnOnce(Redfish) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        host.tunnel.allow(destination(&origin.parse()?), None);
         let trust = if self.insecure { Trust::Anyone } else { Trust::System };
         let agent = agent(&trust, Some(host.tunnel.proxy()?), Duration::from_secs(30))?;
         let authorization = basic_auth(&format!("{}:{}", self.username, self.password));
-        let exchange = move || {
-            let mut response = match &body {
-                None => agent.get(&url).header("Authorization", authorization).call(),
-                Some(body) => agent
-                    .post(&url)
-                    .header("Authorization", authorization)
-                    .content_type("application/json")
-                    .send(body.to_string()),
-            }?;
-            let status = response.status();
-            let text = response.body_mut().read_to_string()?;
-            ensure!(status != 401, "it refused the credentials; check the host's Secret, or `bmc` in the lab file");
-            // 409 answers a request for the present state.
-            ensure!(status.is_success() || (status == 409 && body.is_some()), "it answered {status}: {text:?}");
-            Ok(if body.is_some() {
-                Value::Null
-            } else {
-                serde_json::from_str(&text).context("its reply is not JSON")?
-            })
-        };
-        tokio::task::spawn_blocking(exchange).await?.with_context(|| format!("the BMC at {}", self.address))
+        let bmc = Redfish { agent, origin, path, authorization };
+        tokio::task::spawn_blocking(|| work(bmc)).await?.with_context(|| format!("the BMC at {}", self.address))
     }
 
     async fn ipmi(&self, lab_host: &LabHost, verb: &str) -> Result<String> {

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::action::{Act, Outlook, Stage, Touch, judge_ending, minutes};
 use super::nodes::Nodes;
+use crate::api::{ObjectId, Target};
+use crate::cluster::Cluster;
 use crate::judge::Check;
 use crate::model::{Need, Variables, Via};
 use crate::parse::{Definitions, Either, Node, Parsed, Place, Typed, form};
@@ -51,6 +53,16 @@ impl<const COME_BACK: bool> Typed for Power<COME_BACK> {
     }
 }
 
+async fn host_without_a_bmc(cluster: &Cluster, nodes: &Target) -> Result<Option<ObjectId>> {
+    for node in cluster.api.read(nodes).await? {
+        let (id, host) = cluster.host_of(&node).await?;
+        if !cluster.has_a_bmc(&host) {
+            return Ok(Some(id));
+        }
+    }
+    Ok(None)
+}
+
 impl<const COME_BACK: bool> Act for Power<COME_BACK> {
     fn outlook(&self) -> Outlook {
         let shell = (self.via != Via::Annotation).then_some(Need::Ssh);
@@ -58,6 +70,7 @@ impl<const COME_BACK: bool> Act for Power<COME_BACK> {
             needs: [Need::Reboot].into_iter().chain(shell).chain([Need::Hosts]).collect(),
             footprint: vec![(Touch::Patches, self.nodes.0.clone())],
             longest: self.timeout,
+            for_each: self.nodes.if_several(),
             takes_time: true,
             expected: None,
         }
@@ -84,6 +97,11 @@ impl<const COME_BACK: bool> Act for Power<COME_BACK> {
         Box::pin(async move {
             let target = stage.cluster().target(&self.nodes.0).await?;
             let limit = stage.pace().deadline(self.timeout);
+            if (self.via != Via::Ssh || !COME_BACK)
+                && let Some(host) = host_without_a_bmc(&stage.cluster(), &target).await?
+            {
+                return Ok(Reply::Unsuited(format!("needs a BMC, and {host} has none")));
+            }
             if !COME_BACK {
                 return stage.changes()?.power_off(&target, self.via, limit).await.map(|()| Reply::Done);
             }

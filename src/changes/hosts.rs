@@ -56,7 +56,8 @@ pub fn check_control_plane(
 }
 
 impl Cluster {
-    pub(super) async fn host_of(&self, node: &Value) -> Result<(ObjectId, Value)> {
+    /// The BareMetalHost of a node.
+    pub async fn host_of(&self, node: &Value) -> Result<(ObjectId, Value)> {
         let target =
             self.target(&Objects { scope: Scope::AllNamespaces, ..Objects::all("baremetalhosts.metal3.io") }).await?;
         let hosts = self.api.read(&target).await?;
@@ -74,7 +75,14 @@ impl Cluster {
         Ok((target.id_of(host), host.clone()))
     }
 
-    pub(super) async fn bmc_of(&self, id: &ObjectId, host: &Value) -> Result<Bmc> {
+    /// Whether a host has a BMC that is known. One that was installed from an image, and is `unmanaged`, has none.
+    pub fn has_a_bmc(&self, host: &Value) -> bool {
+        let custom = self.access.lab.bmc.get(name(host)).and_then(|custom| custom.address.as_ref());
+        custom.is_some() || !text_at(host, "/spec/bmc/address").is_empty()
+    }
+
+    /// The way to a host's BMC.
+    pub async fn bmc_of(&self, id: &ObjectId, host: &Value) -> Result<Bmc> {
         let custom = self.access.lab.bmc.get(&id.name).cloned().unwrap_or_default();
         let password = custom
             .password_env

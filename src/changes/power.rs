@@ -55,7 +55,7 @@ impl Changes {
                 Via::Bmc => {
                     let bmc = self.prepare_bmc(&node).await?;
                     self.cut_power(&node, &bmc).await?;
-                    bmc.request(cluster.access.host()?, PowerState::On).await?;
+                    bmc.switch(cluster.access.host()?, PowerState::On, POWER_CHANGES_WITHIN).await?;
                 }
                 Via::Annotation => drop(self.annotate_host(&node, "reboot.metal3.io").await?),
             }
@@ -157,8 +157,7 @@ impl Changes {
     async fn cut_power(&mut self, node: &Value, bmc: &Bmc) -> Result<()> {
         let cluster = self.cluster();
         self.store_host_up(node, Some(bmc.clone())).await?;
-        bmc.request(cluster.access.host()?, PowerState::Off).await?;
-        bmc.await_power(cluster.access.host()?, PowerState::Off, POWER_CHANGES_WITHIN).await
+        bmc.switch(cluster.access.host()?, PowerState::Off, POWER_CHANGES_WITHIN).await
     }
 
     async fn annotate_host(&mut self, node: &Value, key: &str) -> Result<ObjectId> {

@@ -182,6 +182,9 @@ impl Cx {
             action.perform(actor, &self.variables).await.unwrap_or_else(|error| Reply::Trouble(format!("{error:#}")))
         };
         let reply = self.view.witness(Topic::Act, Box::pin(work)).await?;
+        if let Reply::Unsuited(why) = reply {
+            return Err(Stop::skipped(why));
+        }
         self.score.unwatched_action = Some(self.view.now());
         self.score.judged += usize::from(action.outlook().expected.is_some());
         action.judge(reply, self.actor.is_none(), &step.place).map_err(Stop::blocked)

@@ -89,6 +89,8 @@ pub enum Reply {
     Done,
     /// The lab could not answer, or the action could not be made.
     Trouble(String),
+    /// The action is not for this lab, and was not begun.
+    Unsuited(String),
     Facts(Facts),
     /// The objects are delivered by this watch, and have been since this time.
     Watching {
@@ -156,10 +158,12 @@ impl Observation {
             Self::Blind { why, .. } | Self::Halted { why } => vec![why],
             Self::Answered(exchange) => {
                 let mut texts = match &mut exchange.reply {
-                    Reply::Trouble(text) | Reply::Remark(text) => vec![text],
+                    Reply::Trouble(text) | Reply::Unsuited(text) | Reply::Remark(text) => vec![text],
                     Reply::Ended { expected, problem } => problem.iter_mut().chain([expected]).collect(),
                     Reply::Ran(results) => results.iter_mut().flat_map(|result| &mut result.output).collect(),
-                    Reply::Facts(facts) => facts.release.iter_mut().chain(&mut facts.platform).collect(),
+                    Reply::Facts(facts) => {
+                        facts.release.iter_mut().chain(&mut facts.platform).chain(&mut facts.real_operators).collect()
+                    }
                     Reply::Done
                     | Reply::Watching { .. }
                     | Reply::Declared(_)

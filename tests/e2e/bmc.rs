@@ -12,7 +12,7 @@ use crate::support::cluster::TestCluster;
 use crate::support::sshd::Sshd;
 use crate::support::{free_port, output_of, tool, until};
 
-const PASSWORD: &str = "planted-bmc";
+pub const PASSWORD: &str = "planted-bmc";
 
 /// An IPMI simulator. `hook` is shell code that is run with `$1` as 0 or 1 when the power changes.
 pub struct Ipmi {
@@ -68,22 +68,40 @@ pub fn connect_host(cluster: &TestCluster, node: &str, address: &str) {
         .create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}).to_string());
 }
 
+/// Two workers and their hosts, and no operator.
+pub fn cluster_with_hosts() -> TestCluster {
+    let cluster = TestCluster::bare();
+    cluster.add_type("metal3.io/v1alpha1", "BareMetalHost", "Namespaced", "bmh");
+    cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: openshift-machine-api}}");
+    for name in ["worker-0", "worker-1"] {
+        cluster.create(&format!(
+            "{{apiVersion: v1, kind: Node, metadata: {{name: {name}, labels: {{node-role.kubernetes.io/worker: ''}}}},
+              status: {{conditions: [{{type: Ready, status: 'True'}}], nodeInfo: {{bootID: first}}}}}}"
+        ));
+        cluster.create(&format!(
+            "{{apiVersion: metal3.io/v1alpha1, kind: BareMetalHost, metadata: {{name: {name}, namespace: openshift-machine-api}},
+              spec: {{bmc: {{credentialsName: {name}-bmc-secret}}}}}}"
+        ));
+    }
+    cluster
+}
+
 /// What the kubelet would do once the host is up.
-fn boot(cluster: &TestCluster, node: &str) {
+pub fn boot(cluster: &TestCluster, node: &str) {
     cluster.patch_status(
         &format!("node/{node}"),
         &json!({"nodeInfo": {"bootID": operator_e2e::internal::random_token()}}),
     );
 }
 
-fn start(desk: &Desk, sshd: &Sshd, action: &str, then: &str) -> Started {
+pub fn start(desk: &Desk, sshd: &Sshd, action: &str, then: &str) -> Started {
     desk.case("power", &format!("steps: [{{{action}}}, {{step: Then, expect: [{{object: node/worker-0, {then}}}]}}]"));
     desk.start(&format!("run cases --allow reboot --ssh {}", sshd.destination()))
 }
 
 #[test]
 fn redfish_power_cycles_a_host() {
-    let cluster = TestCluster::sandbox();
+    let cluster = cluster_with_hosts();
     let desk = Desk::new();
     let port = free_port();
     let sshd = Sshd::for_lab(&cluster, &desk);
@@ -132,7 +150,7 @@ fn redfish_power_cycles_a_host() {
 
 #[test]
 fn a_host_that_a_killed_run_left_off_is_switched_on_while_the_api_is_down() {
-    let mut cluster = TestCluster::sandbox();
+    let mut cluster = cluster_with_hosts();
     let desk = Desk::new().with("E2E_LEASE_SECONDS", "1");
     let ipmi = Ipmi::start("");
     let sshd = Sshd::for_lab(&cluster, &desk);
@@ -216,7 +234,7 @@ fn annotations_drains_and_the_control_plane_guard() {
 
 #[test]
 fn after_a_signal_every_host_is_switched_on() {
-    let cluster = TestCluster::sandbox();
+    let cluster = cluster_with_hosts();
     let desk = Desk::new();
     let bmcs = [Ipmi::start(""), Ipmi::start("")];
     let sshd = Sshd::for_lab(&cluster, &desk);

@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::access::{Bmc, PowerState};
+use crate::access::{ASK_AGAIN_AFTER, Bmc, PowerState};
 use crate::journal::attempt::{Outcome, UndoTry, waiting};
 use crate::judge::Condition;
 use crate::object::text_at;
 
-const ASK_AGAIN_AFTER: Duration = Duration::from_secs(20);
 const SHUTDOWN_TAKES: Duration = Duration::from_secs(120);
 
 /// Switches a host on, and sees its node come back.
