@@ -39,6 +39,8 @@ pub struct Outlook {
     pub footprint: Vec<(Touch, Objects)>,
     /// The longest that it waits by design.
     pub longest: Duration,
+    /// The nodes, if it takes that long for each of them in turn.
+    pub for_each: Option<Objects>,
     /// Whether it lasts long enough to be a window of its own.
     pub takes_time: bool,
     /// What the case expects of the action itself, if it says.
@@ -48,7 +50,14 @@ pub struct Outlook {
 impl Outlook {
     /// That of a write through the API, which returns at once.
     pub fn of_write(footprint: Vec<(Touch, Objects)>) -> Self {
-        Self { needs: Vec::new(), footprint, longest: Duration::ZERO, takes_time: false, expected: None }
+        Self {
+            needs: Vec::new(),
+            footprint,
+            longest: Duration::ZERO,
+            for_each: None,
+            takes_time: false,
+            expected: None,
+        }
     }
 
     /// The objects that it changes.

@@ -45,7 +45,14 @@ impl Typed for Drain {
 impl Act for Drain {
     fn outlook(&self) -> Outlook {
         let footprint = vec![(Touch::Patches, self.nodes.0.clone())];
-        Outlook { needs: vec![Need::Hosts], footprint, longest: self.timeout, takes_time: true, expected: None }
+        Outlook {
+            needs: vec![Need::Hosts],
+            footprint,
+            longest: self.timeout,
+            for_each: self.nodes.if_several(),
+            takes_time: true,
+            expected: None,
+        }
     }
 
     fn command_line(&self) -> String {

@@ -24,6 +24,11 @@ impl Typed for Nodes {
 }
 
 impl Nodes {
+    /// The selection, unless it is one node by name.
+    pub fn if_several(&self) -> Option<Objects> {
+        self.0.name.is_none().then(|| self.0.clone())
+    }
+
     /// What stands for them in a command line.
     pub fn word(&self) -> String {
         self.0.name.clone().unwrap_or_else(|| format!("<each of {}>", self.0))

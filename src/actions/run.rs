@@ -121,6 +121,7 @@ impl Act for Run {
                 .map(|secrets| (Touch::Prints, secrets))
                 .collect(),
             longest: self.timeout,
+            for_each: self.nodes.as_ref().and_then(Nodes::if_several),
             takes_time: false,
             expected: self.expected(),
         }

@@ -7,6 +7,7 @@ use futures::future::LocalBoxFuture;
 use serde_json::Value;
 
 use super::action::{Act, Outlook, Stage, judge_ending, minutes};
+use crate::changes::AROUND_AN_UPGRADE;
 use crate::judge::Check;
 use crate::model::{Need, Variables};
 use crate::parse::{Definitions, Node, Parsed, Place, Typed, form};
@@ -49,9 +50,15 @@ impl Typed for Upgrade {
 
 impl Act for Upgrade {
     fn outlook(&self) -> Outlook {
-        // After the upgrade itself come the pools and the operators' settling.
-        let longest = self.timeout + minutes(95);
-        Outlook { needs: vec![Need::Upgrade], footprint: Vec::new(), longest, takes_time: true, expected: None }
+        let longest = self.timeout + AROUND_AN_UPGRADE;
+        Outlook {
+            needs: vec![Need::Upgrade],
+            footprint: Vec::new(),
+            longest,
+            for_each: None,
+            takes_time: true,
+            expected: None,
+        }
     }
 
     fn command_line(&self) -> String {

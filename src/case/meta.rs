@@ -71,8 +71,10 @@ pub struct CaseMeta {
     pub stated_needs: BTreeSet<Need>,
     /// What it uses beyond reading and writing objects.
     pub needs: BTreeSet<Need>,
-    /// The longest that its steps can take.
+    /// The longest that its steps can take, if each selection has one member.
     pub limit: Duration,
+    /// What each further member of a selection adds to that.
+    pub limit_for_each: Vec<(Objects, Duration)>,
     /// Its steps, as a table.
     pub outline: Vec<OutlineStep>,
     /// Where it is written.
@@ -121,6 +123,7 @@ impl CaseMeta {
             stated_needs: BTreeSet::new(),
             needs: BTreeSet::new(),
             limit: Duration::ZERO,
+            limit_for_each: Vec::new(),
             outline: Vec::new(),
             place,
         })
@@ -189,6 +192,7 @@ impl CaseMeta {
         }
         self.needs.extend(outlook.needs);
         self.limit += step.longest();
+        self.limit_for_each.extend(outlook.for_each.map(|nodes| (nodes, outlook.longest)));
         self.outline.push(step.outline());
     }
 

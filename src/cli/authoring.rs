@@ -54,6 +54,16 @@ pub fn plan(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run: &RunAr
     let longest = |case: &&Case| longest_run(&case.meta, pace);
     let total = others.iter().map(longest).sum::<Duration>() + upgrading.iter().map(longest).max().unwrap_or_default();
     say(&format!("\nlongest run time: {}, if no cases overlap and each uses every deadline", span(total)));
+    if let Some(deadline) = run.deadline {
+        for case in cases.iter().filter(|case| longest(case) >= deadline) {
+            let needed = span(longest(&case));
+            say(&format!(
+                "warning: {} may take {needed}, so it would never start within {}",
+                case.meta.id,
+                span(deadline)
+            ));
+        }
+    }
     Ok(Exit::Success)
 }
 
@@ -61,7 +71,13 @@ fn plan_of(case: &Case, pace: Pace) -> String {
     let meta = &case.meta;
     let mut info = CaseInfo::from(&case.meta);
     info.make_presentable();
-    let mut lines = vec![format!("{}: {} (at most {})", info.id, info.title, span(longest_run(meta, pace)))];
+    let longest = longest_run(meta, pace);
+    let time = if longest.is_zero() { "it waits for nothing".into() } else { format!("at most {}", span(longest)) };
+    let mut lines = vec![format!("{}: {} ({time})", info.id, info.title)];
+    let further = |(objects, each): &(_, _)| {
+        format!("  takes {} more for each further one of {objects}", span(pace.length(*each)))
+    };
+    lines.extend(meta.limit_for_each.iter().map(further));
     let grants = Grant::NEEDS
         .iter()
         .filter(|need| meta.needs.contains(need))

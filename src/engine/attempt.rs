@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::actor::Actor;
-use super::case::longest_run;
+use super::budget::longest_run_here;
 use super::context::Cx;
 use super::give_back::give_back;
 use super::schedule::Ticket;
@@ -60,7 +60,7 @@ pub async fn attempt(
         if let Admission::Queued(ticket) = &mut admission {
             ticket.turn().await;
         }
-        ensure_time_is_left(session, meta)
+        ensure_time_is_left(session, meta).await
     };
     if let Err(stop) = session.interrupt.run_until_cancelled(admitted).await.unwrap_or(Err(Stop::interrupted())) {
         return conclude_unrun(log, &meta.id, &stop);
@@ -83,8 +83,8 @@ pub async fn attempt(
     }
 }
 
-fn ensure_time_is_left(session: &Session, meta: &CaseMeta) -> Result<(), Stop> {
-    let needed = longest_run(meta, session.settings.pace);
+async fn ensure_time_is_left(session: &Session, meta: &CaseMeta) -> Result<(), Stop> {
+    let needed = longest_run_here(session, meta).await;
     match session.settings.deadline.map(|deadline| deadline.saturating_sub(session.cluster.log.now())) {
         Some(left) if left < needed => Err(Stop::blocked(format!(
             "not started: it may take {} to run and recover, and --deadline leaves {}",

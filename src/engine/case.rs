@@ -1,17 +1,14 @@
 //! A case that is ready to run, whichever way it was written.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 
+use super::budget::for_further_members;
 use super::context::Cx;
-use super::health::{GATE_WAIT, HEALTHY_FOR};
 use super::stop::Stop;
-use super::verdict::AFTERMATH;
 use crate::case::{CaseMeta, TableCase, TableStep};
 use crate::library::Meta;
-use crate::model::Pace;
 use crate::parse::InputError;
 use crate::text::span;
 
@@ -84,22 +81,14 @@ impl From<TableCase> for Case {
 
 /// Runs `body`, held to the limit that its case declares.
 pub async fn within_limit(cx: &mut Cx, body: impl AsyncFnOnce(&mut Cx) -> Result<(), Stop>) -> Result<(), Stop> {
-    let limit = cx.pace.deadline(cx.meta.limit);
+    let mut limit = cx.meta.limit;
+    if let Some(actor) = &cx.actor {
+        limit += for_further_members(&actor.session.cluster, &cx.meta).await;
+    }
+    let limit = cx.pace.deadline(limit);
     tokio::time::timeout(limit, Box::pin(body(cx))).await.unwrap_or_else(|_| {
         let stop = Stop::blocked(format!("the case ran past its limit of {}", span(limit)));
         cx.view.halted(&stop);
         Err(stop)
     })
-}
-
-/// The longest that a case can take on a reachable lab, with its gate and its recovery.
-pub fn longest_run(meta: &CaseMeta, pace: Pace) -> Duration {
-    let gate = if meta.disturbed().is_empty() { Duration::ZERO } else { GATE_WAIT };
-    let recovery = if meta.is_disruptive() || !meta.recovered.is_empty() {
-        meta.recover_within + HEALTHY_FOR
-    } else {
-        Duration::ZERO
-    };
-    let aftermath = if meta.throughout.is_empty() { Duration::ZERO } else { AFTERMATH };
-    pace.deadline(gate + meta.limit + aftermath + recovery)
 }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use futures::StreamExt;
+use serde_json::Value;
 
+use super::budget::longest_run_here;
 use super::case::Case;
 use super::preflight::{screen, unmet};
 use super::session::Session;
@@ -16,6 +19,7 @@ use crate::judge::Status;
 use crate::model::Need;
 use crate::model::{OPERATORS, Objects, Scope};
 use crate::object::name;
+use crate::text::span;
 use crate::timeline::Exit;
 
 /// One line of `doctor`.
@@ -59,6 +63,8 @@ pub async fn examine(session: &Session, cases: &[Case]) -> Vec<Diagnosis> {
         ("permissions", permissions(cluster, &runnable).await),
         ("health", health(cluster, &runnable).await),
         ("nodes", node_login(cluster, &runnable).await),
+        ("bmc", bmcs(cluster, &runnable).await),
+        ("deadline", deadline(session, &runnable).await),
         ("lock", lock(cluster, &runnable).await),
         ("undo", pending_undo(cluster, &runnable).await),
     ];

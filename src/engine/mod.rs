@@ -2,6 +2,7 @@
 
 mod actor;
 mod attempt;
+mod budget;
 mod case;
 mod comparison;
 mod context;
@@ -25,7 +26,8 @@ mod upgrade;
 mod verdict;
 mod view;
 
-pub use case::{Case, RustCase, longest_run};
+pub use budget::longest_run;
+pub use case::{Case, RustCase};
 pub use context::Cx;
 pub use replay::RecordedRun;
 pub use restore::{Errand, NoSuchEntry, connect, restore_lab};

@@ -7,7 +7,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::attempt::{Admission, attempt};
-use super::case::{Case, longest_run, within_limit};
+use super::budget::longest_run;
+use super::case::{Case, within_limit};
 use super::context::Cx;
 use super::hold::Hold;
 use super::preflight::screen;

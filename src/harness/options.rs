@@ -25,7 +25,7 @@ pub struct RunArgs {
     jobs: u16,
     /// Start no case that could not finish and recover within this time of the start
     #[arg(long, value_name = "D", value_parser = parse_duration)]
-    deadline: Option<Duration>,
+    pub deadline: Option<Duration>,
     /// Permit cases that need it: upgrade, reboot, destroy
     #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = parse_grant)]
     allow: Vec<Need>,

@@ -106,6 +106,15 @@ impl Meta {
         self.with(|meta| given.given(&meta.place).map(|given| meta.limit = given))
     }
 
+    /// The same, for a body that takes each of some objects in turn: it may take this long for each.
+    pub fn limit_for_each<A, B>(self, objects: impl Given<Objects, A>, each: impl Given<Duration, B>) -> Self {
+        self.with(|meta| {
+            meta.limit = each.given(&meta.place)?;
+            meta.limit_for_each = vec![(objects.given(&meta.place)?, meta.limit)];
+            Ok(())
+        })
+    }
+
     /// The longest that the lab may take to recover. The default is 20 minutes.
     pub fn recover_within<Form>(self, given: impl Given<Duration, Form>) -> Self {
         self.with(|meta| given.given(&meta.place).map(|given| meta.recover_within = given))

@@ -8,15 +8,19 @@ use super::nodes::is_control_plane;
 use crate::{Available, Cx, Degraded, Expect, Meta, Need, Ready, Step, Stop};
 
 const HOSTS: &str = "bmh -n openshift-machine-api";
+/// The drain, the reboot, the uncordoning and the settling.
+const EACH_NODE: &str = "76m";
 
 /// The case for the workers.
 pub fn of_workers() -> Meta {
     meta("rolling-reboot", "Operators stay available through a rolling reboot of the workers")
+        .limit_for_each("nodes -l !node-role.kubernetes.io/master", EACH_NODE)
 }
 
 /// The case for the control plane.
 pub fn of_control_plane() -> Meta {
     meta("rolling-reboot-control-plane", "Operators stay available through a rolling reboot of the control plane")
+        .limit_for_each("nodes -l node-role.kubernetes.io/master", EACH_NODE)
         .opt_in("a control-plane host that does not come back leaves the lab one fault from losing its quorum")
 }
 
@@ -31,7 +35,6 @@ fn meta(id: &str, title: &str) -> Meta {
         .uses(Need::Reboot)
         .uses(Need::Ssh)
         .uses(Need::Hosts)
-        .limit("6h")
         .throughout(Expect::object("co").stays(Available.is(true)).longest_spell("2m"))
         .throughout(Expect::object(HOSTS).stays("{.status.provisioning.state: {changed: false}}").when(json!({"exists": HOSTS})))
         .recovered(Expect::object("nodes").is(Ready.is(true)))
