@@ -1,4 +1,5 @@
 # The Secret operator-e2e-labs holds lab.yaml, and the key and known_hosts files that it names.
+# The ConfigMap operator-e2e-cases holds your case files.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -9,7 +10,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0
-      activeDeadlineSeconds: 21600
+      activeDeadlineSeconds: 43200
       template:
         spec:
           restartPolicy: Never
@@ -21,10 +22,11 @@ spec:
               command: [sh, -c]
               args:
                 - >-
-                  exec flock --no-fork /state/running operator-e2e run --lab /labs/lab.yaml
-                  --artifacts "/artifacts/$HOSTNAME" --deadline 5h30m
+                  exec flock --no-fork /state/running operator-e2e run /cases --built-in --lab /labs/lab.yaml
+                  --artifacts "/artifacts/$HOSTNAME" --deadline 11h
               volumeMounts: &mounts
                 - {name: labs, mountPath: /labs, readOnly: true}
+                - {name: cases, mountPath: /cases, readOnly: true}
                 - {name: state, mountPath: /state}
                 - {name: artifacts, mountPath: /artifacts}
             # It gets the file lock when the run ends, however it ends.
@@ -38,5 +40,6 @@ spec:
               volumeMounts: *mounts
           volumes:
             - {name: labs, secret: {secretName: operator-e2e-labs}}
+            - {name: cases, configMap: {name: operator-e2e-cases}}
             - {name: state, emptyDir: {}}
             - {name: artifacts, persistentVolumeClaim: {claimName: operator-e2e-artifacts}}

@@ -1,5 +1,5 @@
 # Copy to .github/workflows/. It needs a runner that reaches the labs and has operator-e2e,
-# and labs/NAME.yaml in the repository, with `identity: key`.
+# and in the repository the folder cases and labs/NAME.yaml, with `identity: key`.
 name: nightly
 on:
   schedule:
@@ -10,6 +10,7 @@ permissions:
 jobs:
   run:
     runs-on: self-hosted
+    timeout-minutes: 720
     strategy:
       fail-fast: false
       matrix:
@@ -22,8 +23,8 @@ jobs:
       - run: install -m 600 <(printenv KEY) labs/key
         env:
           KEY: ${{ secrets.LAB_SSH_KEY }}
-      - run: exec operator-e2e run --deadline 5h
-        timeout-minutes: 310
+      - run: exec operator-e2e run cases --built-in --deadline 11h
+        timeout-minutes: 675
       - run: exec operator-e2e restore
         if: always()
       - run: rm -f labs/key

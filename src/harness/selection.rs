@@ -21,6 +21,9 @@ pub struct SelectArgs {
     /// Case files and folders [default: the built-in suites]
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
+    /// Take the built-in suites as well as the PATHs
+    #[arg(long, help_heading = "Selection")]
+    built_in: bool,
     /// Only the cases with this id or Polarion id
     #[arg(long, value_delimiter = ',', help_heading = "Selection")]
     id: Vec<String>,
@@ -43,7 +46,7 @@ fn parse_shard(text: &str) -> Result<(usize, usize), String> {
 impl SelectArgs {
     /// With `with_opt_in`, also the cases that are run only when asked for by name.
     pub fn select(&self, suite: &Suite, with_opt_in: bool) -> Result<Vec<Case>> {
-        let mut cases = load_cases(suite, &self.paths)?;
+        let mut cases = load_cases(suite, &self.paths, self.built_in || self.paths.is_empty())?;
         let has_id =
             |meta: &CaseMeta, id: &String| meta.id == *id || meta.family() == id || meta.polarion.as_ref() == Some(id);
         // A misspelt id or tag would quietly shrink the night.
@@ -86,9 +89,9 @@ impl SelectArgs {
     }
 }
 
-/// Every case under `paths`, or the built-in ones. The error lists every bad file.
-fn load_cases(suite: &Suite, paths: &[PathBuf]) -> Result<Vec<Case>> {
-    let mut cases = if paths.is_empty() { suite.cases()? } else { Vec::new() };
+/// Every case under `paths`, and perhaps the built-in ones. The error lists every bad file.
+fn load_cases(suite: &Suite, paths: &[PathBuf], with_built_in: bool) -> Result<Vec<Case>> {
+    let mut cases = if with_built_in { suite.cases()? } else { Vec::new() };
     let mut faults = Vec::new();
     let mut visited = std::collections::HashSet::new();
     for root in paths {

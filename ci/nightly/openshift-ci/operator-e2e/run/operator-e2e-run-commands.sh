@@ -7,4 +7,4 @@ if [ -f "$SHARED_DIR/proxy-conf.sh" ]; then
 fi
 
 # Prow signals only its direct child.
-exec operator-e2e run --kubeconfig "$SHARED_DIR/kubeconfig" --deadline 3h45m
+exec operator-e2e run /cases --built-in --kubeconfig "$SHARED_DIR/kubeconfig" --deadline 3h45m

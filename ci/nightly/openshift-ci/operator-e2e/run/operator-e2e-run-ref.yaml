@@ -6,4 +6,4 @@ ref:
   grace_period: 1m
   resources:
     requests: {cpu: 100m, memory: 200Mi}
-  documentation: Runs the operator lifecycle cases. Put it under `test`.
+  documentation: Runs the built-in cases, and those in the image's /cases. Put it under `test`.
