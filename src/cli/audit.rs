@@ -15,8 +15,8 @@ use crate::judge::{Status, excuse_findings};
 use crate::model::{OPERATORS, Objects};
 use crate::object::{name, text_at};
 use crate::redact::presentable;
-use crate::report::STAND_IN_NOTICE;
 use crate::report::console::{finding_line, say};
+use crate::report::stand_in_notice;
 use crate::timeline::Exit;
 
 async fn read_live(plan: &Plan) -> Result<Dump> {
@@ -95,7 +95,7 @@ pub async fn audit(command: &AuditCommand) -> Result<Exit> {
             count(Severity::Warning)
         );
         let remarks =
-            stale.iter().map(|remark| format!("note: {remark}")).chain(stand_ins.then(|| STAND_IN_NOTICE.to_owned()));
+            stale.iter().map(|remark| format!("note: {remark}")).chain(stand_ins.then(|| stand_in_notice(&[])));
         say(&findings.iter().map(finding_line).chain(remarks).chain([tally]).collect::<Vec<_>>().join("\n"));
     }
     Ok(if findings.iter().any(Finding::is_fatal) { Exit::Failed } else { Exit::Success })

@@ -17,9 +17,12 @@ use crate::object::{owners, text_at};
 use crate::timeline::Log;
 use crate::watch::WatchPool;
 
-const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
+/// The path of the one ClusterVersion.
+pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
 /// The annotation on ClusterVersion by which stand-ins own up, however they are reached.
 pub const STAND_INS: &str = "operator-e2e/stand-ins";
+/// The one beside it, which names the containers that run real code.
+pub const REAL_OPERATORS: &str = "operator-e2e/real-operators";
 const INFRASTRUCTURE: &str = "/apis/config.openshift.io/v1/infrastructures/cluster";
 
 /// What all cases of a run share of their cluster.
@@ -95,6 +98,7 @@ impl Cluster {
         let facts = futures::try_join!(version, infrastructure).map(|(version, infrastructure)| {
             let text =
                 |object: &Value, pointer| Some(text_at(object, pointer).to_owned()).filter(|text| !text.is_empty());
+            let real_operators = version["metadata"]["annotations"][REAL_OPERATORS].as_str().unwrap_or_default();
             Facts {
                 release: text(&version, "/status/desired/version"),
                 platform: text(&infrastructure, "/status/platformStatus/type")
@@ -103,6 +107,7 @@ impl Cluster {
                 topology: text(&infrastructure, "/status/controlPlaneTopology")
                     .or((!infrastructure.is_null()).then(|| "HighlyAvailable".into())),
                 stand_ins: version["metadata"]["annotations"][STAND_INS].is_string(),
+                real_operators: real_operators.split_terminator(',').map(str::to_owned).collect(),
                 capabilities: serde_json::from_value(version["status"]["capabilities"].clone()).ok(),
             }
         });

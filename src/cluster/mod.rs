@@ -3,5 +3,5 @@
 mod connection;
 mod dependents;
 
-pub use connection::{Cluster, STAND_INS};
+pub use connection::{CLUSTER_VERSION, Cluster, REAL_OPERATORS, STAND_INS};
 pub use dependents::{Owned, OwnedObjects, collected};

@@ -123,7 +123,7 @@ impl Lab {
             .extend(results.remaining.iter().any(|remaining| remaining.case == meta.id).then(|| lab_state(&results)));
         trouble.extend(written.err().map(|error| format!("{error:#}")));
         let left_changed = if results.left_changed.is_empty() { String::new() } else { lab_state(&results) + "\n" };
-        let notice = if results.stand_ins { crate::report::STAND_IN_NOTICE } else { "" };
+        let notice = crate::report::notice_of(&results).unwrap_or_default();
         let text = [
             &[verdict_lines(&meta.id, &crate::redact::presentable(&meta.title), attempt)],
             trouble.as_slice(),

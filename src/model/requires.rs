@@ -48,6 +48,9 @@ pub struct Facts {
     pub capabilities: Option<Capabilities>,
     /// For reports only: no case can ask for it.
     pub stand_ins: bool,
+    /// The containers that ran real code, among stand-ins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub real_operators: Vec<String>,
 }
 
 /// ClusterVersion's lists of optional components.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::STAND_IN_NOTICE;
+use super::notice_of;
 use crate::judge::Verdict;
 use crate::timeline::{CaseResult, Results};
 
@@ -47,7 +47,7 @@ pub fn render(results: &Results, case: &CaseResult) -> String {
         failed.iter().map(|check| check.expected.as_str()).collect::<Vec<_>>().join("\n")
     };
     let description = [format!("This does not hold: {}.", case.info.title), case.info.description.trim().to_owned()];
-    let notice = results.stand_ins.then(|| STAND_IN_NOTICE.to_owned());
+    let notice = notice_of(results);
     let polarion = case.info.polarion.iter().map(|id| format!("Polarion: {id}"));
     let origin = format!("Case {} ({}), on {} at {:.0}", case.info.id, case.info.place, results.lab, results.started);
     let additional = [origin]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{STAND_IN_NOTICE, seconds};
+use super::{notice_of, seconds, stand_in_notice};
 use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
 use crate::redact::presentable;
@@ -58,7 +58,7 @@ impl Console {
                     .map_or("no OpenShift release".into(), |release| format!("release {release}"));
                 self.print(&format!("route: {route} ({release})"));
                 if so_far.header().stand_ins || facts.stand_ins {
-                    self.print(STAND_IN_NOTICE);
+                    self.print(&stand_in_notice(&facts.real_operators));
                 }
                 if so_far.header().time_scale != 1.0 {
                     self.print(&format!("time scale: {}; durations are shown as scaled", so_far.header().time_scale));
@@ -227,7 +227,7 @@ pub fn summary(results: &Results) -> String {
             reached.collect::<Vec<_>>().join(", ")
         ));
     }
-    lines.extend(results.stand_ins.then(|| STAND_IN_NOTICE.to_owned()));
+    lines.extend(notice_of(results));
     lines.push(format!("{} in {}", results.tally(), seconds(results.seconds)));
     lines.join("\n")
 }

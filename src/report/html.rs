@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::console::lab_state;
 use super::matrix::{Matrix, cell_text, column_name};
 use super::timeline_chart::Chart;
-use super::{STAND_IN_NOTICE, bug_draft, headline, seconds};
+use super::{bug_draft, headline, notice_of, seconds};
 use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
 use crate::text::{clip, printable};
@@ -57,7 +57,7 @@ fn banners(results: &Results) -> Markup {
     };
     html! {
         div class={ "banner " (tone) } { (lab_state(results)) }
-        @if results.stand_ins { .banner.warning { (STAND_IN_NOTICE) } }
+        @if let Some(notice) = notice_of(results) { .banner.warning { (notice) } }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::console::lab_state;
 use super::xml::Element;
-use super::{STAND_IN_NOTICE, headline};
+use super::{headline, notice_of};
 use crate::judge::Verdict;
 use crate::judge::contract::{Finding, Severity};
 use crate::timeline::{CaseResult, Results};
@@ -23,9 +23,8 @@ pub struct TestCase {
 
 impl TestCase {
     /// That of a case.
-    pub fn of(case: &CaseResult, stand_ins: bool) -> Self {
-        let mut lines: Vec<_> =
-            [case.info.title.clone()].into_iter().chain(stand_ins.then(|| STAND_IN_NOTICE.into())).collect();
+    pub fn of(case: &CaseResult, results: &Results) -> Self {
+        let mut lines: Vec<_> = [case.info.title.clone()].into_iter().chain(notice_of(results)).collect();
         lines.extend(
             case.baseline.and_then(|trend| trend.label()).map(|label| format!("Against the baseline: {label}")),
         );
@@ -110,7 +109,7 @@ fn contract_entries(findings: &[Finding]) -> Vec<TestCase> {
 }
 
 fn suites(results: &Results, prefix: &str) -> Vec<Element> {
-    let cases: Vec<_> = results.cases.iter().map(|case| TestCase::of(case, results.stand_ins)).collect();
+    let cases: Vec<_> = results.cases.iter().map(|case| TestCase::of(case, results)).collect();
     let lab = (!results.lab_clean).then(|| TestCase {
         name: "the lab is given back".into(),
         seconds: 0.0,
@@ -118,10 +117,11 @@ fn suites(results: &Results, prefix: &str) -> Vec<Element> {
         message: lab_state(results),
         output: String::new(),
     });
+    let notice = notice_of(results);
     let properties = [
         ("lab", Some(results.lab.as_str())),
         ("release", results.release.as_deref()),
-        ("stand-ins", results.stand_ins.then_some(STAND_IN_NOTICE)),
+        ("stand-ins", notice.as_deref()),
     ];
     let groups =
         [("cases", cases), ("contract", contract_entries(&results.findings)), ("lab", lab.into_iter().collect())];

@@ -10,8 +10,20 @@ pub mod polarion_upload;
 mod timeline_chart;
 mod xml;
 
-/// Every report of a run against stand-ins says this.
-pub const STAND_IN_NOTICE: &str = "This run used stand-in operators: it says nothing about OpenShift.";
+use crate::timeline::Results;
+
+/// What a report says of a run against stand-ins, among which these were `real`.
+pub fn stand_in_notice(real: &[String]) -> String {
+    if real.is_empty() {
+        return "This run used stand-in operators: it says nothing about OpenShift.".into();
+    }
+    format!("This run used the real {}. All else was stand-ins: it was not OpenShift.", real.join(", "))
+}
+
+/// The same, if the run was of that kind.
+pub fn notice_of(results: &Results) -> Option<String> {
+    results.stand_ins.then(|| stand_in_notice(&results.real_operators))
+}
 
 fn seconds(value: f64) -> String {
     crate::text::span(std::time::Duration::try_from_secs_f64(value).unwrap_or_default())

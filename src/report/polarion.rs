@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use maud::html;
 
-use super::STAND_IN_NOTICE;
 use super::junit::{TestCase, suite_element};
+use super::notice_of;
 use super::xml::Element;
 use crate::judge::Verdict;
 use crate::timeline::{CaseInfo, Polarion, Results};
@@ -34,16 +34,17 @@ pub fn results(results: &Results, polarion: &Polarion) -> String {
         .extend(polarion.properties.iter().map(|(name, value)| (name.trim_start_matches("polarion-"), value.as_str())));
     // A dry run, in case another uploader gets hold of the file.
     properties.extend(results.stand_ins.then_some(("dry-run", "true")));
+    let notice = notice_of(results);
     let properties = properties
         .into_iter()
         .map(|(name, value)| (format!("polarion-{name}"), value))
-        .chain(results.stand_ins.then(|| (STAND_INS.to_owned(), STAND_IN_NOTICE)));
+        .chain(notice.as_deref().map(|notice| (STAND_INS.to_owned(), notice)));
     let mut entries = Vec::new();
     let mut elements = Vec::new();
     for (case, id) in results.cases.iter().filter_map(|case| Some((case, case.info.polarion.as_deref()?))) {
         // A known issue excuses the night, not the product.
         let verdict = if case.verdict == Verdict::Known { Verdict::Failed } else { case.verdict };
-        let entry = TestCase { verdict, ..TestCase::of(case, results.stand_ins) };
+        let entry = TestCase { verdict, ..TestCase::of(case, results) };
         let parameters =
             case.info.parameters.iter().map(|(name, value)| (format!("polarion-parameter-{name}"), value.as_str()));
         elements.push(

@@ -223,6 +223,7 @@ impl ResultsBuilder {
             touched: self.touched,
             finished: self.finished,
             stand_ins: self.header.stand_ins || self.facts.stand_ins,
+            real_operators: self.facts.real_operators.clone(),
             lab: self.header.lab.clone(),
             route: self.route.clone(),
             release: self.facts.release.clone(),

@@ -239,9 +239,14 @@ impl Event {
                 rewrite(how, [&mut header.lab, &mut header.target_arguments].into_iter().chain(&mut header.replay_of))
             }
             Self::Selected(info) => info.rewrite_text(how),
-            Self::Connected { route, facts } => {
-                rewrite(how, [route].into_iter().chain(&mut facts.release).chain(&mut facts.platform))
-            }
+            Self::Connected { route, facts } => rewrite(
+                how,
+                [route]
+                    .into_iter()
+                    .chain(&mut facts.release)
+                    .chain(&mut facts.platform)
+                    .chain(&mut facts.real_operators),
+            ),
             Self::StepStarted { title, command, .. } => rewrite(how, [title].into_iter().chain(command)),
             Self::StepEnded { checks, .. } => rewrite_checks(how, checks),
             Self::Judged { message, checks, .. } => {

@@ -19,6 +19,9 @@ pub struct Results {
     /// False for a run that was killed, or is still going.
     pub finished: bool,
     pub stand_ins: bool,
+    /// The containers that ran real code, among stand-ins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub real_operators: Vec<String>,
     pub lab: String,
     /// The folder of the run whose record this one was judged on, with no cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
