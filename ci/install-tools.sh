@@ -51,7 +51,7 @@ for purpose in "$@"; do
   case $purpose in
     build) debian gcc libc6-dev make perl ;;
     test)
-      debian openssh-server openssh-client libnss-wrapper ipmitool openipmi chromium fonts-dejavu-core python3-venv procps
+      debian bubblewrap openssh-server openssh-client libnss-wrapper ipmitool openipmi chromium fonts-dejavu-core python3-venv procps
       # An sshd that root starts insists on this folder.
       if [ "$(id -u)" = 0 ]; then mkdir -p /run/sshd; fi
       python_packages python sushy-tools==2.2.0 junitparser==5.0.3 dump2polarion==0.48.0
