@@ -49,6 +49,12 @@ impl Call {
         Self::write(Method::POST, path.into(), "application/json", body)
     }
 
+    /// A server-side apply, which takes its fields from any other owner.
+    pub fn apply(path: impl Into<String>, body: &Value, manager: &str) -> Self {
+        let call = Self::write(Method::PATCH, path.into(), "application/apply-patch+yaml", body);
+        call.query("fieldManager", manager).query("force", "true")
+    }
+
     /// A replacement.
     pub fn put(path: impl Into<String>, body: &Value) -> Self {
         Self::write(Method::PUT, path.into(), "application/json", body)

@@ -26,6 +26,7 @@ pub struct KindOptions {
 pub struct KindCluster {
     _deletion: Option<Tethered>,
     _cleanup: Tethered,
+    name: String,
     pub kubeconfig: PathBuf,
 }
 
@@ -58,6 +59,15 @@ impl KindCluster {
             create.args(options.image.iter().flat_map(|image| ["--image", image]));
             output_of(create.args(options.config.iter().flat_map(|config| ["--config".as_ref(), config.as_os_str()])))?;
         }
-        Ok(Self { _deletion: deletion, _cleanup: cleanup, kubeconfig })
+        Ok(Self { _deletion: deletion, _cleanup: cleanup, name, kubeconfig })
+    }
+
+    /// Gives the nodes those of `images` that this machine's Docker has. They pull the others.
+    pub fn load<'a>(&self, images: impl Iterator<Item = &'a str>) -> Result<()> {
+        let is_here = |image: &&str| output_of(Command::new("docker").args(["image", "inspect", "--", image])).is_ok();
+        for image in std::collections::BTreeSet::from_iter(images).into_iter().filter(is_here) {
+            output_of(Command::new("kind").args(["load", "docker-image", "--name", &self.name, "--", image]))?;
+        }
+        Ok(())
     }
 }

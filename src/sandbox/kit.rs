@@ -1,27 +1,41 @@
 //! What the stand-ins share: plain reads and writes, workloads, and a controller's loop.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::authority::Authority;
 use super::bugs::Bug;
-use super::options::SandboxOptions;
+use super::manifests::Manifest;
+use super::options::{SandboxOptions, TIME_SCALE};
 use crate::api::{Call, ObjectId, Target};
 use crate::cluster::Cluster;
 use crate::judge::Sighting;
-use crate::model::Objects;
+use crate::model::{Objects, Version};
 use crate::object::revert::is_applied;
 use crate::object::uid;
 use crate::watch::Feed;
+
+/// The name under which the stand-ins write.
+pub const MANAGER: &str = "stand-in";
 
 /// A stand-in's way to its cluster.
 pub struct Kit {
     pub cluster: Arc<Cluster>,
     pub options: SandboxOptions,
-    /// What every pod runs.
+    /// What every stand-in's pod runs.
     pub image: String,
+    /// What signs the certificates of Services.
+    pub service_ca: Authority,
+    /// The containers in which real code has run.
+    pub real: Mutex<BTreeSet<String>>,
+    /// Until the sandbox is handed over, the stand-ins hurry.
+    pub is_ready: AtomicBool,
 }
 
 /// The time, as a condition has it.
@@ -49,6 +63,19 @@ pub fn is_rolled_out(workload: &Value) -> bool {
 }
 
 impl Kit {
+    /// For a sandbox that is yet to be installed.
+    pub fn new(cluster: Arc<Cluster>, options: SandboxOptions) -> Result<Self> {
+        let service_ca = Authority::new("operator-e2e service-ca")?;
+        Ok(Self {
+            cluster,
+            options,
+            image: "stand-in".into(),
+            service_ca,
+            real: Mutex::default(),
+            is_ready: false.into(),
+        })
+    }
+
     /// Whether this defect is switched on.
     pub fn has(&self, bug: Bug) -> bool {
         self.options.bug == Some(bug)
@@ -56,7 +83,8 @@ impl Kit {
 
     /// A recorded delay at the sandbox's pace.
     pub fn scaled(&self, seconds: f64) -> Duration {
-        Duration::from_secs_f64(seconds * self.options.time_scale)
+        let fastest = if self.is_ready.load(Ordering::Relaxed) { f64::MAX } else { TIME_SCALE };
+        Duration::from_secs_f64(seconds * self.options.time_scale.min(fastest))
     }
 
     /// Waits for a recorded delay.
@@ -105,6 +133,19 @@ impl Kit {
             Some(current) if is_applied(enforced, &current) => Ok(current),
             Some(current) => self.merge(&current, enforced).await,
         }
+    }
+
+    /// Applies a user's manifest as `release` has it. The error names its file and line.
+    pub async fn apply(&self, manifest: &Manifest, release: Version) -> Result<Value> {
+        let apply = async {
+            let mut object = manifest.for_release(release)?;
+            crate::object::settings::remove(&mut object, "/metadata", &["resourceVersion", "uid", "managedFields"]);
+            if manifest.is_create_only() {
+                return self.create(&object).await;
+            }
+            Ok(self.cluster.api.patiently(Call::apply(self.id_of(&object).await?.path(), &object, MANAGER)).await?)
+        };
+        apply.await.map_err(|error| manifest.place.error(format!("{error:#}")).into())
     }
 
     /// Creates a workload, or gives it the manifest's replicas and pod annotations.
@@ -159,8 +200,8 @@ impl Kit {
 
 /// Wakes a controller when something that it watches changes.
 pub struct Triggers {
-    pub feed: Feed,
-    pub targets: Vec<Target>,
+    feed: Feed,
+    targets: Vec<Target>,
 }
 
 impl Triggers {
@@ -174,6 +215,11 @@ impl Triggers {
             targets.push(target);
         }
         Ok(Self { feed, targets })
+    }
+
+    /// The objects that are there now, of the selection at `index`.
+    pub fn present(&self, index: usize) -> Vec<Arc<Value>> {
+        self.targets.get(index).map(|target| self.feed.present(target)).unwrap_or_default()
     }
 
     /// Returns after a change, or after `limit`.

@@ -1,16 +1,22 @@
-//! Stand-in operators on a local control plane or on kind.
+//! Stand-in and real operators, on a local control plane or on kind.
 
+mod authority;
 mod bugs;
 mod control_plane;
+pub mod download;
 mod install;
 mod kind;
 mod kit;
+mod kubelet;
+mod manifests;
+mod mismatches;
 mod nodes;
 mod operators;
 mod options;
 mod process;
-pub mod programs;
+mod rest;
 mod running;
+mod service_ca;
 
 pub use bugs::Bug;
 pub use control_plane::ControlPlane;

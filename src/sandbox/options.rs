@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::bugs::Bug;
 use super::kind::KindOptions;
+use super::manifests::{self, Manifest};
+use crate::access::{Additions, Program};
 use crate::model::Version;
+use crate::object::{name, text_at};
 
 /// The release that the stand-ins follow unless told otherwise.
 pub const DEFAULT_RELEASE: Version = Version::new(4, 22);
@@ -32,6 +35,12 @@ pub struct SandboxOptions {
     pub crds: Option<PathBuf>,
     /// With these, it runs on kind.
     pub kind: Option<KindOptions>,
+    /// What the user installs, in the order in which it is applied.
+    pub manifests: Vec<Manifest>,
+    /// What runs as containers. Their paths are absolute.
+    pub programs: Vec<Program>,
+    /// The names of containers that never become Ready.
+    pub never_ready: Vec<String>,
 }
 
 impl SandboxOptions {
@@ -50,6 +59,53 @@ impl SandboxOptions {
             time_scale: TIME_SCALE,
             crds: None,
             kind: None,
+            manifests: Vec::new(),
+            programs: Vec::new(),
+            never_ready: Vec::new(),
         })
     }
+
+    /// Reads the manifests, and checks that the programs can be run.
+    pub fn add(&mut self, additions: &Additions) -> Result<()> {
+        for path in &additions.install {
+            self.manifests.extend(manifests::read(path)?);
+        }
+        self.manifests.sort_by_key(Manifest::turn);
+        for program in &additions.programs {
+            let checked = checked(program).with_context(|| format!("the program for {}", program.container))?;
+            self.programs.retain(|earlier| earlier.container != program.container);
+            self.programs.push(checked);
+        }
+        self.never_ready.extend_from_slice(&additions.never_ready);
+        Ok(())
+    }
+
+    /// The program for a container of this name.
+    pub fn program_for(&self, container: &str) -> Option<&Program> {
+        self.programs.iter().find(|program| program.container == container)
+    }
+
+    /// Whether anything runs that keeps real time.
+    pub fn has_real_operators(&self) -> bool {
+        !self.programs.is_empty() || (self.kind.is_some() && !self.manifests.is_empty())
+    }
+
+    /// The installed Deployment of this name.
+    pub(super) fn deployment(&self, namespace: &str, wanted: &str) -> Option<&Manifest> {
+        self.manifests.iter().find(|one| {
+            one.is("Deployment")
+                && name(&one.object) == wanted
+                && text_at(&one.object, "/metadata/namespace") == namespace
+        })
+    }
+}
+
+fn checked(program: &Program) -> Result<Program> {
+    let find = |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
+    let file = find(&program.file)?;
+    if !file.is_file() || rustix::fs::access(&file, rustix::fs::Access::EXEC_OK).is_err() {
+        bail!("{} is not an executable file", program.file.display());
+    }
+    let files = program.files.iter().map(|(inside, local)| Ok((inside.clone(), find(local)?)));
+    Ok(Program { file, files: files.collect::<Result<_>>()?, ..program.clone() })
 }

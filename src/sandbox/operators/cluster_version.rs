@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::payload::{Component, components, image_of, next_release};
+use super::payload::{components, empty_operator, image_of, next_release};
 use super::report::{Line, with_lines};
 use crate::api::Call;
 use crate::cluster::STAND_INS;
@@ -15,20 +15,28 @@ use crate::model::Version;
 use crate::object::{items_at, name, text_at};
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::{Kit, Triggers, now, owner_reference};
+use crate::sandbox::manifests::Manifest;
 
 /// When a deleted ClusterOperator came back in the recording.
 const RECONCILE_SECONDS: f64 = 125.0;
 
 /// Tells this process's install from the one that a reused kind cluster shows at first.
-pub fn install_id() -> &'static str {
+fn install_id() -> &'static str {
     static ID: LazyLock<String> = LazyLock::new(crate::text::random_token);
     &ID
+}
+
+/// Whether `version` shows that this process's install is complete.
+pub fn is_installed(version: &Value) -> bool {
+    Condition::is_true(version, "Available") && version["status"]["versionHash"] == install_id()
 }
 
 struct VersionOperator<'a> {
     kit: &'a Kit,
     object: Value,
     reconciled: Instant,
+    /// The release as which the user's manifests were last applied.
+    applied: Version,
 }
 
 /// Plays the version operator.
@@ -56,7 +64,7 @@ impl<'a> VersionOperator<'a> {
             "metadata": {"name": "version", "annotations": {STAND_INS: "true"}}, "spec": {"clusterID": uuid::Uuid::new_v4().to_string()},
         });
         let object = kit.ensure(&manifest, &json!({"spec": {"desiredUpdate": null}})).await?;
-        let mut operator = Self { kit, object, reconciled: Instant::now() };
+        let mut operator = Self { kit, object, reconciled: Instant::now(), applied: kit.options.release };
         let release = kit.options.release;
         let mut status = json!({"availableUpdates": [], "versionHash": install_id(), "history": []});
         if release.at_least(4, 11) {
@@ -76,15 +84,42 @@ impl<'a> VersionOperator<'a> {
                 &[("Available", "False", "", ""), ("RetrievedUpdates", "False", "", "")],
             )
             .await?;
-        for component in components(release) {
-            operator.precreate(component).await?;
+        operator.precreate_all().await?;
+        for component in components(&kit.options) {
             kit.ensure_workload(&component.manifest(kit, release)).await?;
         }
         Ok(operator)
     }
 
     fn release(&self) -> Version {
-        text_at(&self.object, "/status/desired/version").parse().unwrap_or(self.kit.options.release)
+        text_at(&self.object, "/status/history/0/version").parse().unwrap_or(self.kit.options.release)
+    }
+
+    /// The user's manifests that are part of the release.
+    fn payload(&self) -> impl Iterator<Item = &'a Manifest> + use<'a> {
+        self.kit.options.manifests.iter().filter(|manifest| manifest.is_of_the_release)
+    }
+
+    /// The ClusterOperators of the release, each with the relatedObjects that it is created with.
+    fn operators(&self) -> Vec<(&'a str, Value)> {
+        let played = components(&self.kit.options).map(|one| (one.name, one.related_objects(self.kit, self.release())));
+        let installed = self.payload().filter(|manifest| manifest.is("ClusterOperator"));
+        played.chain(installed.map(|one| (name(&one.object), one.object["status"]["relatedObjects"].clone()))).collect()
+    }
+
+    fn is_overridden(&self, kind: &str, name: &str) -> bool {
+        let overrides = items_at(&self.object, "/spec/overrides");
+        overrides.iter().any(|entry| entry["kind"] == kind && entry["name"] == name && entry["unmanaged"] == true)
+    }
+
+    async fn apply_payload(&mut self) -> Result<()> {
+        for manifest in self.payload().filter(|manifest| manifest.is_applied()) {
+            if !self.is_overridden(text_at(&manifest.object, "/kind"), name(&manifest.object)) {
+                self.kit.apply(manifest, self.release()).await?;
+            }
+        }
+        self.applied = self.release();
+        Ok(())
     }
 
     async fn write(&mut self, mut status: Value, lines: &[Line<'_>]) -> Result<()> {
@@ -121,7 +156,7 @@ impl<'a> VersionOperator<'a> {
             return self.roll_out(&operators).await;
         }
         let requested = text_at(&self.object, "/spec/desiredUpdate/image").to_owned();
-        if !requested.is_empty() && requested != text_at(&self.object, "/status/desired/image") {
+        if !requested.is_empty() && requested != text_at(&self.object, "/status/history/0/image") {
             return self.consider(&requested).await;
         }
         self.reconcile(&operators).await
@@ -129,18 +164,19 @@ impl<'a> VersionOperator<'a> {
 
     async fn consider(&mut self, image: &str) -> Result<()> {
         let release = next_release(self.release());
-        let status = self.object["status"].clone();
+        let mut status = self.object["status"].clone();
         if image != image_of(release) && self.object["spec"]["desiredUpdate"]["force"] != true {
             let message = format!(
                 "Retrieving payload failed version=\"\" image=\"{image}\" failure=The update cannot be verified: verification is not possible"
             );
-            // There is no recording from before 4.10, which had only Failing to say it with.
-            let refusal = if release.at_least(4, 10) {
-                ("ReleaseAccepted", "False", "RetrievePayload", message.as_str())
-            } else {
-                ("Failing", "True", "", message.as_str())
-            };
-            return self.write(status, &[refusal]).await;
+            if release.at_least(4, 10) {
+                return self.write(status, &[("ReleaseAccepted", "False", "RetrievePayload", &message)]).await;
+            }
+            // From the source: up to 4.9 a release is `desired` before it has been verified.
+            status["desired"] = json!({"version": "", "image": image});
+            let lines =
+                ["Failing", "Progressing"].map(|name| (name, "True", "ImageVerificationFailed", message.as_str()));
+            return self.write(status, &lines).await;
         }
         // Not scaled: lastTransitionTime has whole seconds, and a faster upgrade could share a stamp with what came before.
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -151,8 +187,8 @@ impl<'a> VersionOperator<'a> {
         let release = self.release();
         let mut status = self.object["status"].clone();
         let is_install = items_at(&status, "/history").len() == 1;
-        let is_done = |component: &Component| {
-            let Some(operator) = operators.iter().find(|operator| name(operator) == component.name) else {
+        let is_done = |wanted: &str| {
+            let Some(operator) = operators.iter().find(|operator| name(operator) == wanted) else {
                 return false;
             };
             let has_version = Status::of(operator)
@@ -166,14 +202,20 @@ impl<'a> VersionOperator<'a> {
                 && !Condition::is_true(operator, "Degraded")
                 && !is_restless
         };
-        let waiting: Vec<_> = components(release).filter(|component| !is_done(component)).collect();
+        let waiting: Vec<_> =
+            self.operators().into_iter().map(|(name, _)| name).filter(|name| !is_done(name)).collect();
         // machine-api is on an earlier run level than the others.
-        let started =
-            if waiting.first().is_some_and(|first| first.name == "machine-api") { &waiting[..1] } else { &waiting };
-        for component in started {
+        let is_first_level = waiting.first() == Some(&"machine-api");
+        let started = if is_first_level { &waiting[..1] } else { &waiting };
+        for component in components(&self.kit.options).filter(|component| started.contains(&component.name)) {
             self.kit.ensure_workload(&component.manifest(self.kit, release)).await?;
         }
+        let plays_the_first = components(&self.kit.options).any(|component| component.name == "machine-api");
+        if self.applied != release && !(is_first_level && plays_the_first) {
+            self.apply_payload().await?;
+        }
         if let Some(first) = waiting.first() {
+            let percent = 100 - 100 * waiting.len() / (self.operators().len() + 1);
             return self
                 .write(
                     status,
@@ -181,7 +223,7 @@ impl<'a> VersionOperator<'a> {
                         "Progressing",
                         "True",
                         "ClusterOperatorUpdating",
-                        &format!("Working towards {release}: waiting on {}", first.name),
+                        &format!("Working towards {release}: {percent}% complete, waiting on {first}"),
                     )],
                 )
                 .await;
@@ -217,40 +259,48 @@ impl<'a> VersionOperator<'a> {
         let is_due = self.reconciled.elapsed() >= kit.scaled(RECONCILE_SECONDS);
         if is_due {
             self.reconciled = Instant::now();
-            for component in components(release) {
-                let is_overridden = items_at(&self.object, "/spec/overrides")
-                    .iter()
-                    .any(|entry| entry["name"] == component.deployment && entry["unmanaged"] == true);
-                if !is_overridden {
+            for component in components(&kit.options) {
+                if !self.is_overridden("Deployment", component.deployment) {
                     kit.ensure_workload(&component.manifest(kit, release)).await?;
                 }
-                if release.at_least(4, 12) && !kit.has(Bug::NoPrecreation) {
-                    self.precreate(component).await?;
-                }
             }
+            if release.at_least(4, 12) && !kit.has(Bug::NoPrecreation) {
+                self.precreate_all().await?;
+            }
+            self.apply_payload().await?;
         }
-        let is_available = |component: &&Component| {
-            operators
-                .iter()
-                .any(|operator| name(operator) == component.name && Condition::is_true(operator, "Available"))
+        let is_available = |wanted: &str| {
+            operators.iter().any(|operator| name(operator) == wanted && Condition::is_true(operator, "Available"))
         };
-        let down = components(release)
-            .find(|component| !is_available(component))
-            .filter(|_| is_due || Condition::is_true(&self.object, "Failing"));
-        let message = down.map(|down| format!("Cluster operator {} is not available", down.name));
+        let down = self.operators().into_iter().find(|(name, _)| !is_available(name));
+        let down = down.filter(|_| is_due || Condition::is_true(&self.object, "Failing"));
+        let message = down.map(|(name, _)| format!("Cluster operator {name} is not available"));
+        status["desired"] = json!({"version": release.to_string(), "image": status["history"][0]["image"]});
+        let current = format!("Cluster version is {release}");
         let loaded = format!("Payload loaded version=\"{release}\" image=\"{}\"", text_at(&status, "/desired/image"));
         status["observedGeneration"] = self.object["metadata"]["generation"].clone();
         let failing = message
             .as_deref()
             .map_or(self.failing(), |message| ("Failing", "True", "ClusterOperatorNotAvailable", message));
-        self.write(status, &[("ReleaseAccepted", "True", "PayloadLoaded", &loaded), failing]).await
+        self.write(
+            status,
+            &[("ReleaseAccepted", "True", "PayloadLoaded", &loaded), ("Progressing", "False", "", &current), failing],
+        )
+        .await
+    }
+
+    async fn precreate_all(&self) -> Result<()> {
+        for (name, related) in self.operators() {
+            self.precreate(name, related).await?;
+        }
+        Ok(())
     }
 
     /// Creates the ClusterOperator with no status, and then gives it relatedObjects only.
-    async fn precreate(&self, component: &Component) -> Result<()> {
+    async fn precreate(&self, name: &str, related: Value) -> Result<()> {
         let kit = self.kit;
         let release = self.release();
-        let mut manifest = component.empty_operator();
+        let mut manifest = empty_operator(name);
         if release.at_least(4, 9) {
             manifest["metadata"]["ownerReferences"] = owner_reference(&self.object);
         }
@@ -258,7 +308,7 @@ impl<'a> VersionOperator<'a> {
         let operator = kit.ensure(&manifest, &owned).await?;
         if operator["status"].is_null() {
             // With the resourceVersion, so that it cannot overwrite what the operator has written meanwhile.
-            let patch = json!({"metadata": {"resourceVersion": operator["metadata"]["resourceVersion"]}, "status": {"relatedObjects": component.related_objects(kit, release)}});
+            let patch = json!({"metadata": {"resourceVersion": operator["metadata"]["resourceVersion"]}, "status": {"relatedObjects": related}});
             kit.cluster.api.once(Call::merge(kit.id_of(&operator).await?.patch_path(true), &patch)).await.ok();
         }
         Ok(())

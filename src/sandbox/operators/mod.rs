@@ -5,21 +5,20 @@ mod baremetal;
 mod cluster_version;
 mod controller;
 mod controller_manager;
+mod election;
 mod machine_api;
 mod payload;
 mod report;
 mod sample_content;
 mod samples;
+mod service_ca;
 
 use std::sync::Arc;
 
-use anyhow::Result;
-
 use super::kit::Kit;
-use crate::judge::Condition;
-use crate::model::Objects;
 
-pub use payload::{NAMESPACES, has_baremetal, image_of, next_release};
+pub use cluster_version::is_installed;
+pub use payload::{COMPONENTS, NAMESPACES, components, has_baremetal, image_of, next_release};
 
 /// Starts every stand-in.
 pub fn start(kit: &Arc<Kit>) {
@@ -29,14 +28,7 @@ pub fn start(kit: &Arc<Kit>) {
     tokio::spawn(controller::run::<samples::Samples>(kit.clone()));
     tokio::spawn(controller::run::<machine_api::MachineApi>(kit.clone()));
     tokio::spawn(controller::run::<autoscaler::Autoscaler>(kit.clone()));
-}
-
-/// Waits until the install is complete.
-pub async fn come_to_rest(kit: &Kit) -> Result<()> {
-    let is_installed = |version: &&Arc<serde_json::Value>| {
-        Condition::is_true(version, "Available") && version["status"]["versionHash"] == cluster_version::install_id()
-    };
-    kit.cluster
-        .wait_for(&Objects::all("clusterversions"), |versions| versions.iter().find(is_installed).map(drop))
-        .await
+    if !kit.options.manifests.is_empty() {
+        tokio::spawn(controller::run::<service_ca::ServiceCa>(kit.clone()));
+    }
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::model::Version;
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::Kit;
+use crate::sandbox::options::SandboxOptions;
 use crate::text::sha256;
 
 /// Where three of the operators run.
@@ -50,16 +51,28 @@ pub const CONTROLLER_MANAGER: Component =
 /// The operator of the sample image streams and templates.
 pub const SAMPLES: Component = component("openshift-samples", NAMESPACES[4], "cluster-samples-operator", "name");
 
+/// The operator of serving certificates. Its ClusterOperator exists only beside what a user has installed.
+pub const SERVICE_CA: Component =
+    component("service-ca", "openshift-service-ca-operator", "service-ca-operator", "app");
+
 /// The earliest recording of the baremetal operator is of 4.8.
 pub fn has_baremetal(release: Version) -> bool {
     release.at_least(4, 8)
 }
 
-/// In the order in which they are upgraded.
-pub fn components(release: Version) -> impl Iterator<Item = &'static Component> {
-    [&MACHINE_API, &BAREMETAL, &AUTOSCALER, &CONTROLLER_MANAGER, &SAMPLES]
-        .into_iter()
-        .filter(move |component| component.name != "baremetal" || has_baremetal(release))
+/// All that have a stand-in, in the order in which they are upgraded.
+pub const COMPONENTS: [&Component; 6] =
+    [&MACHINE_API, &BAREMETAL, &AUTOSCALER, &CONTROLLER_MANAGER, &SAMPLES, &SERVICE_CA];
+
+/// Those that this sandbox plays. A Deployment that the user has installed takes its stand-in's place.
+pub fn components(options: &SandboxOptions) -> impl Iterator<Item = &'static Component> {
+    let is_there = |component: &&Component| match component.name {
+        "baremetal" => has_baremetal(options.release),
+        "service-ca" => !options.manifests.is_empty(),
+        _ => true,
+    };
+    let is_replaced = |component: &Component| options.deployment(component.namespace, component.deployment).is_some();
+    COMPONENTS.into_iter().filter(is_there).filter(move |component| !is_replaced(component))
 }
 
 /// The release that an upgrade goes to.
@@ -72,6 +85,11 @@ pub fn image_of(release: Version) -> String {
     format!("example.invalid/ocp/release@sha256:{}", sha256(release.to_string().as_bytes()))
 }
 
+/// A ClusterOperator, as the version operator creates it.
+pub fn empty_operator(name: &str) -> Value {
+    json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": name}, "spec": {}})
+}
+
 impl Component {
     /// Its pods carry the release, which is how a stand-in learns which version to be.
     pub fn manifest(&self, kit: &Kit, release: Version) -> Value {
@@ -82,11 +100,6 @@ impl Component {
             &json!({self.label: self.deployment}),
             &release.to_string(),
         )
-    }
-
-    /// Its ClusterOperator, as the version operator creates it.
-    pub fn empty_operator(&self) -> Value {
-        json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": self.name}, "spec": {}})
     }
 
     /// What it lists in its status.
@@ -124,6 +137,7 @@ impl Component {
                     samples("image.openshift.io", "imagestreams"),
                 ]);
             }
+            "service-ca" => {}
             _ => related.extend([
                 entry("operator.openshift.io", "openshiftcontrollermanagers", "cluster"),
                 entry("", "namespaces", NAMESPACES[1]),
