@@ -3,7 +3,7 @@
 pub use crate::access::files::user_folder;
 pub use crate::access::http::basic_auth;
 pub use crate::access::ssh::Destination;
-pub use crate::access::{Access, DEFAULT_KUBECONFIG, LabFile};
+pub use crate::access::{Access, Additions, DEFAULT_KUBECONFIG, LabFile, Program};
 pub use crate::api::{Api, Call, Target};
 pub use crate::case::parse_cases;
 pub use crate::cli::{Cli, run_with};
@@ -19,7 +19,7 @@ pub use crate::object::revert::difference;
 pub use crate::object::{is_terminating, items_at, name, owners, text_at, uid};
 pub use crate::parse::Typed;
 pub use crate::parse::yaml::document;
-pub use crate::sandbox::programs::{Releases, folder as programs_folder, from_releases};
+pub use crate::sandbox::download::{Releases, folder as programs_folder, from_releases};
 pub use crate::sandbox::{Bug, ControlPlane, KIND_TIME_SCALE, KindOptions, Sandbox, SandboxOptions, Tethered};
 pub use crate::text::{random_token, sha256};
 pub use crate::timeline::Log;

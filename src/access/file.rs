@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::additions::{Additions, AdditionsForm};
 use super::files::{read_text, resolve};
 use super::ssh::Destination;
 use crate::model::{Grant, Need};
@@ -38,6 +39,8 @@ pub struct LabFile {
     pub bmc: BTreeMap<String, BmcOverride>,
     /// Where its results belong in Polarion.
     pub polarion: Option<Polarion>,
+    /// With these, the lab is a sandbox.
+    pub sandbox: Option<Additions>,
 }
 
 /// How to log in to nodes.
@@ -79,6 +82,8 @@ form! {
         /// By the name of the BareMetalHost.
         bmc: Named<BmcOverride>,
         polarion: Option<PolarionForm>,
+        /// Makes the lab a local sandbox.
+        sandbox: Option<AdditionsForm>,
     }
 }
 
@@ -162,7 +167,13 @@ impl LabFile {
         let root = yaml::document(&path.display().to_string(), &read_text(path)?)?;
         let form = LabForm::read(&root)?;
         let folder = path.parent().unwrap_or(Path::new(""));
+        let mut real =
+            ["ssh", "kubeconfig", "context", "cluster-id"].into_iter().filter_map(|key| Some((key, root.get(key)?)));
+        if let Some((key, node)) = real.next().filter(|_| form.sandbox.is_some()) {
+            return Err(node.error(format!("`{key}` is for a real cluster, and cannot go with `sandbox`")).into());
+        }
         let kubeconfig = match (&form.ssh, form.kubeconfig) {
+            _ if form.sandbox.is_some() => String::new(),
             (Some(_), remote) => remote.unwrap_or(DEFAULT_KUBECONFIG.into()),
             (None, Some(local)) => resolve(folder, &local).display().to_string(),
             (None, None) => return Err(root.error("`kubeconfig` is missing").into()),
@@ -184,6 +195,7 @@ impl LabFile {
             nodes: NodeLogin { user, port, identity: identity.map(|path| resolve(folder, &path)) },
             bmc: form.bmc.into_map(),
             polarion: form.polarion.map(polarion),
+            sandbox: form.sandbox.map(|sandbox| sandbox.resolve(folder)).transpose()?,
         })
     }
 

@@ -82,9 +82,12 @@ pub enum Command {
     /// Keep a sandbox up until Ctrl-C, and print the path of its kubeconfig
     #[command(after_help = "Example:\n  operator-e2e sandbox --release 4.18")]
     Sandbox {
-        /// Multiply the stand-ins' delays [default: 0.02]
+        /// Multiply the stand-ins' delays [default: 0.02; 1 with a program]
         #[arg(long, value_name = "F", value_parser = LabFile::parse_time_scale)]
         time_scale: Option<f64>,
+        /// A lab file that has `sandbox`
+        #[arg(long, value_name = "FILE")]
+        lab: Option<PathBuf>,
         #[command(flatten)]
         stand_ins: StandInArgs,
     },

@@ -1,14 +1,16 @@
 //! `run`, `doctor` and `sandbox`.
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::arguments::RunCommand;
 use super::complain;
+use crate::access::LabFile;
 use crate::engine::{Stop, conclude_unrun, doctor::examine, run_suite};
 use crate::harness::{Recording, RunArgs, SelectArgs, Signals, StandInArgs, Suite, TargetArgs, artifacts};
 use crate::redact::presentable;
-use crate::report::STAND_IN_NOTICE;
 use crate::report::console::{Console, say, summary};
 use crate::sandbox::Sandbox;
 use crate::timeline::{CaseInfo, Event, Exit};
@@ -78,9 +80,10 @@ pub async fn doctor(suite: &Suite, select: &SelectArgs, target: &TargetArgs, run
 }
 
 /// Keeps a sandbox up until a signal comes.
-pub async fn sandbox(stand_ins: &StandInArgs, time_scale: Option<f64>) -> Result<Exit> {
-    let mut options = stand_ins.options()?;
-    options.time_scale = time_scale.unwrap_or(options.time_scale);
+pub async fn sandbox(stand_ins: &StandInArgs, lab_file: Option<&Path>, time_scale: Option<f64>) -> Result<Exit> {
+    let lab = lab_file.map(LabFile::read).transpose()?.unwrap_or_default();
+    ensure!(lab_file.is_none() || lab.sandbox.is_some(), "this lab file has no `sandbox`");
+    let (options, _) = stand_ins.options(&lab, None, time_scale)?;
     let hint = format!("--time-scale {} --allow upgrade --upgrade-to {}", options.time_scale, options.upgrade_image());
     let sandbox = match tokio::task::spawn_blocking(move || Sandbox::start(&options)).await? {
         Ok(sandbox) => sandbox,
@@ -89,8 +92,7 @@ pub async fn sandbox(stand_ins: &StandInArgs, time_scale: Option<f64>) -> Result
     let mut signals = Signals::catch()?;
     say(&sandbox.kubeconfig().display().to_string());
     eprintln!(
-        "{}\nTo run cases on it, add: --kubeconfig {} {hint}\nCtrl-C stops it.",
-        STAND_IN_NOTICE.replace("run used", "cluster has"),
+        "This cluster has stand-in operators: it is not OpenShift.\nTo run cases on it, add: --kubeconfig {} {hint}\nCtrl-C stops it.",
         sandbox.kubeconfig().display()
     );
     signals.next().await;

@@ -75,7 +75,9 @@ fn dispatch(suite: &Suite, command: Command) -> Result<Exit> {
         },
         Command::Restore(arguments) => block_on(restore::restore(*arguments)),
         Command::Doctor { select, target, run } => block_on(lab_commands::doctor(suite, &select, &target, &run)),
-        Command::Sandbox { stand_ins, time_scale } => block_on(lab_commands::sandbox(&stand_ins, time_scale)),
+        Command::Sandbox { stand_ins, lab, time_scale } => {
+            block_on(lab_commands::sandbox(&stand_ins, lab.as_deref(), time_scale))
+        }
         Command::Audit(arguments) => block_on(audit::audit(&arguments)),
         Command::List { select } => authoring::list(suite, &select),
         Command::Check { select } => authoring::check(suite, &select),

@@ -26,7 +26,7 @@ impl Plan {
         if let Some(options) = self.stand_ins.clone() {
             let started = tokio::task::spawn_blocking(move || Sandbox::start(&options))
                 .await?
-                .with_context(|| format!("cannot start the {}", lab.name))?;
+                .context("cannot start the sandbox")?;
             lab.kubeconfig = sandbox.insert(started).kubeconfig().display().to_string();
         }
         Ok((Access::open(&lab).await?, sandbox))

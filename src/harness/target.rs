@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use crate::access::ssh::Destination;
-use crate::access::{Access, DEFAULT_KUBECONFIG, LabFile};
+use crate::access::{Access, Additions, DEFAULT_KUBECONFIG, LabFile, Program};
 use crate::api::OUTAGE_WAIT;
 use crate::model::Need;
 use crate::model::{Pace, Version};
@@ -38,6 +38,15 @@ pub struct StandInArgs {
     /// A folder of CRDs to install in place of the built-in ones
     #[arg(long, value_name = "DIR")]
     crds: Option<PathBuf>,
+    /// Apply the manifests of this file or folder at the start
+    #[arg(long, value_name = "PATH")]
+    install: Vec<PathBuf>,
+    /// Run this local program wherever a pod has a container of this name
+    #[arg(long, value_name = "CONTAINER=FILE")]
+    program: Vec<Program>,
+    /// Keep containers of this name from ever becoming Ready
+    #[arg(long, value_name = "CONTAINER")]
+    never_ready: Vec<String>,
 }
 
 fn bug_help() -> String {
@@ -54,17 +63,35 @@ impl StandInArgs {
             || self.platform.is_some()
             || self.disconnected
             || self.crds.is_some()
+            || !(self.install.is_empty() && self.program.is_empty() && self.never_ready.is_empty())
     }
 
-    /// The sandbox that they describe.
-    pub fn options(&self) -> Result<SandboxOptions> {
-        let options = SandboxOptions::new(self.release, self.bug)?;
-        Ok(SandboxOptions {
-            platform: self.platform.clone().unwrap_or(options.platform),
-            disconnected: self.disconnected,
-            crds: self.crds.clone(),
-            ..options
-        })
+    /// The sandbox that they describe, on top of what `lab` says of it, and the pace of its cases.
+    pub fn options(
+        &self,
+        lab: &LabFile,
+        kind: Option<KindOptions>,
+        scale: Option<f64>,
+    ) -> Result<(SandboxOptions, Pace)> {
+        let from_file = lab.sandbox.clone().unwrap_or_default();
+        let mut options = SandboxOptions::new(self.release.or(from_file.release), self.bug)?;
+        options.platform = self.platform.clone().unwrap_or(options.platform);
+        options.disconnected = self.disconnected;
+        options.crds.clone_from(&self.crds);
+        options.kind = kind;
+        options.add(&from_file)?;
+        options.add(&Additions {
+            release: None,
+            install: self.install.clone(),
+            programs: self.program.clone(),
+            never_ready: self.never_ready.clone(),
+        })?;
+        options.check()?;
+        let fast = if options.kind.is_some() { KIND_TIME_SCALE } else { TIME_SCALE };
+        let exact = scale.or(lab.time_scale).or(options.has_real_operators().then_some(1.0));
+        let pace = exact.map_or(Pace { scale: fast, shortest_deadline: SHORTEST_DEADLINE }, Pace::exactly);
+        options.time_scale = pace.scale;
+        Ok((options, pace))
     }
 }
 
@@ -180,8 +207,11 @@ impl TargetArgs {
                     flag("ssh", text),
                 )
             }
-            _ => return self.plan_stand_ins(),
+            _ => return self.plan_stand_ins(None),
         };
+        if lab.sandbox.is_some() {
+            return Ok(Plan { arguments, ..self.plan_stand_ins(Some(lab))? });
+        }
         ensure!(
             !self.stand_ins.is_given(),
             "--release, --bug and their like set up stand-ins, and cannot go with {arguments}"
@@ -205,14 +235,12 @@ impl TargetArgs {
         Ok(Plan { lab, stand_ins: None, pace, outage_wait: self.outage_wait.unwrap_or(OUTAGE_WAIT), arguments })
     }
 
-    fn plan_stand_ins(&self) -> Result<Plan> {
+    fn plan_stand_ins(&self, lab: Option<LabFile>) -> Result<Plan> {
         ensure!(
             self.context.is_none() && self.remote_kubeconfig.is_none(),
             "--context and --remote-kubeconfig need a real target: --kubeconfig, --ssh or --lab"
         );
-        let (name, default_scale) = if self.kind { ("kind", KIND_TIME_SCALE) } else { ("sandbox", TIME_SCALE) };
-        let pace =
-            self.time_scale.map_or(Pace { scale: default_scale, shortest_deadline: SHORTEST_DEADLINE }, Pace::exactly);
+        let name = if self.kind { "kind" } else { "sandbox" };
         let kind = self.kind.then(|| KindOptions {
             name: self.kind_name.clone(),
             image: self.kind_image.clone(),
@@ -223,9 +251,12 @@ impl TargetArgs {
             "--{name}{}",
             self.kind_name.as_ref().map(|name| format!(" --kind-name {}", shell_word(name))).unwrap_or_default()
         );
+        let mut lab = lab.unwrap_or_else(|| LabFile { name: name.into(), ..LabFile::default() });
+        lab.allow.insert(Need::Upgrade);
+        let (options, pace) = self.stand_ins.options(&lab, kind, self.time_scale)?;
         Ok(Plan {
-            lab: LabFile { name: name.into(), allow: [Need::Upgrade].into(), ..LabFile::default() },
-            stand_ins: Some(SandboxOptions { time_scale: pace.scale, kind, ..self.stand_ins.options()? }),
+            lab,
+            stand_ins: Some(options),
             pace,
             outage_wait: self.outage_wait.unwrap_or(OUTAGE_WAIT),
             arguments,
