@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::payload::Component;
+use super::election::lead;
+use super::payload::{Component, empty_operator};
 use super::report::Report;
 use crate::judge::Condition;
 use crate::model::Version;
@@ -35,7 +36,7 @@ impl<'a> Reconcile<'a> {
     /// The ClusterOperator. A missing one is made if `may_create`.
     pub async fn report(&self, may_create: bool) -> Result<Option<Report<'a>>> {
         let object = match self.kit.get(&format!("co/{}", self.component.name)).await? {
-            None if may_create => Some(self.kit.create(&self.component.empty_operator()).await?),
+            None if may_create => Some(self.kit.create(&empty_operator(self.component.name)).await?),
             found => found,
         };
         Ok(object.map(|object| Report::new(self.kit, self.component, self.release, object)))
@@ -52,7 +53,7 @@ pub async fn run<S: StandIn>(kit: Arc<Kit>) -> Result<()> {
     let mut stand_in = S::default();
     let mut started_pod = None::<String>;
     loop {
-        let pods = triggers.targets.first().map(|pods| triggers.feed.present(pods)).unwrap_or_default();
+        let pods = triggers.present(0);
         let running = pods.iter().filter(|pod| Condition::is_true(pod, "Ready") && !is_terminating(pod));
         let newest = running
             .filter_map(|pod| {
@@ -69,6 +70,7 @@ pub async fn run<S: StandIn>(kit: Arc<Kit>) -> Result<()> {
             };
             if pass.is_starting {
                 stand_in = S::default();
+                lead(&kit, S::COMPONENT, release, pod).await.ok();
                 if started_pod.is_some() && kit.has(Bug::DegradedOnRestart) {
                     degrade_briefly(&pass).await.ok();
                 }
