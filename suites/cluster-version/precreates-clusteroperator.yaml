@@ -6,7 +6,8 @@ description: >-
 bugs: [https://github.com/openshift/cluster-version-operator/pull/840]
 tags: [cluster-version, baremetal]
 requires:
-  version: ">=4.12"
+  # From 4.14 to 4.17 the baremetal operator brings the object back itself, even without its CR.
+  version: ">=4.12, !=4.14, !=4.15, !=4.16, !=4.17"
   exists: provisioning/provisioning-configuration
 disturbs: [baremetal]
 steps:

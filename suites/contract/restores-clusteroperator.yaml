@@ -3,6 +3,7 @@ title: ${operator} restores its deleted ClusterOperator
 description: >-
   The operator guide makes this each operator's duty, and openshift/origin tests it for all of them at once. It is
   skipped on releases whose operator does not watch its ClusterOperator, where it would leave ClusterVersion Failing.
+  delete-samples-clusteroperator does the same for openshift-samples.
 bugs: [https://github.com/openshift/origin/blob/320b79a7/test/extended/operators/recover.go]
 tags: [contract]
 for-each:
@@ -16,7 +17,6 @@ for-each:
     releases: ">=4.1"
     needs: openshiftcontrollermanager
     dependant: openshift-controller-manager
-  - {operator: openshift-samples, releases: ">=4.1", needs: co/openshift-samples, dependant: openshift-samples}
 requires:
   version: ${releases}
   exists: ${needs}

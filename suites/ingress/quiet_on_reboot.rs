@@ -14,7 +14,8 @@ const ROUTERS: &str =
 pub fn meta() -> Meta {
     let title = "The ingress operator does not report Progressing when a router's node is drained and rebooted";
     Meta::new("ingress-quiet-on-reboot", title)
-        .description("OCPBUGS-62627. It gave the reason Reconciling.")
+        .description("OCPBUGS-62627. It gave the reason Reconciling, and pull request 1299 mends only a part of that.")
+        .opt_in("the rest of its fix is in no release, so it fails on a healthy lab")
         .bug("https://github.com/openshift/cluster-ingress-operator/pull/1299")
         .tag("ingress")
         .tag("reboot")

@@ -3,8 +3,8 @@ title: The network operator does not report Progressing for a node's reboot
 description: OCPBUGS-85677. Re-created pods were taken for a rollout.
 bugs: [https://github.com/openshift/cluster-network-operator/pull/3018]
 tags: [network, reboot]
+opt-in: its fix is in no release, so it fails on a healthy lab
 requires:
-  version: ">=4.23"
   exists:
     - co/network
     - &workers nodes -l node-role.kubernetes.io/worker,!node-role.kubernetes.io/master

@@ -23,3 +23,9 @@ steps:
         settles: {Available: present, Progressing: present, Degraded: present}
         for: 10s
         within: 30s
+  - step: Wait for it to be well
+    expect:
+      - object: co/openshift-samples
+        settles: {Available: True, Degraded: False}
+        for: 1s
+        within: 12m

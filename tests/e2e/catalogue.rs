@@ -83,6 +83,14 @@ fn a_clusteroperator_that_nobody_would_fill_in_is_not_deleted(#[case] release: &
 
 #[test]
 #[ignore = "run by `just test-long`"]
+fn the_version_operator_is_not_asked_for_what_baremetal_does_itself() {
+    let run =
+        Desk::new().run("run --id version-operator-precreates-clusteroperator,delete-provisioning-cr --release 4.16");
+    run.exits(0).says("1 passed, 0 failed, 1 skipped");
+}
+
+#[test]
+#[ignore = "run by `just test-long`"]
 fn the_whole_catalogue_passes_on_the_default_release() {
     let run = FOUNDING.iter().fold(Desk::new().run("run --strict").exits(0), |run, id| run.judged(id, "passed", ""));
     let elsewhere = ["baremetal-progresses-in-upgrade", "baremetal-disabled-on-unsupported-platform"];

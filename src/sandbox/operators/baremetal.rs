@@ -69,8 +69,9 @@ impl StandIn for Baremetal {
         let kit = pass.kit;
         let release = pass.release;
         let provisioning = kit.get("provisioning/provisioning-configuration").await?;
-        // From 4.10 it does not touch a missing or empty ClusterOperator while there is no CR.
-        let tends_operator = provisioning.is_some() || pass.is_starting || !release.at_least(4, 10);
+        // From 4.10 it does not touch a missing or empty ClusterOperator while there is no CR, but for four releases.
+        let tends_it_always = !release.at_least(4, 10) || (release.at_least(4, 14) && !release.at_least(4, 18));
+        let tends_operator = provisioning.is_some() || pass.is_starting || tends_it_always;
         let Some(mut report) = pass.report(tends_operator).await?.filter(|_| tends_operator) else { return Ok(None) };
         if report.is_blank() {
             set(&mut report, &[]).await?;
@@ -109,12 +110,16 @@ impl StandIn for Baremetal {
             }
             kit.pause(2.0).await;
         }
+        let is_absent = provisioning.is_none();
         match provisioning.filter(|provisioning| {
             !(release.at_least(4, 16)
                 && provisioning["metadata"]["annotations"]["provisioning.metal3.io/paused"].is_string())
         }) {
             Some(provisioning) if is_terminating(&provisioning) => finalize(pass, &mut report, &provisioning).await?,
             Some(provisioning) => self.deploy(pass, &mut report, &provisioning).await?,
+            None if is_absent && release.at_least(4, 14) && tends_it_always && kit.options.bug.is_none() => {
+                at_rest(&mut report, "WaitingForProvisioningCR", "Waiting for Provisioning CR").await?;
+            }
             None => {}
         }
         Ok(None)
