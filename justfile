@@ -18,8 +18,9 @@ test *args:
     ci/install-tools.sh test
     GOMAXPROCS=1 cargo test --locked "$@" -- --test-threads="$(($(nproc) * 5))"
 
-# Run the shipped cases on stand-ins, with each bug and release and over SSH, and the tests at scale
-test-long: (_ignored "catalogue::" "ssh::the_founding_cases" "::the_shipped_" "::a_hundred_" "soak::short" "--test-threads=4")
+# Run the shipped cases on stand-ins, with each bug and release and over SSH, and the other slow tests
+test-long: && (_ignored "catalogue::" "ssh::the_founding_cases" "programs::" "redfish::" "::the_shipped_" "::a_hundred_" "soak::short" "--test-threads=4")
+    ci/install-tools.sh oc
 
 # Check formatting, lints, scripts and job templates
 lint:
@@ -45,8 +46,9 @@ test-oc: && (_ignored "with_oc_")
 # Run the founding cases and the host suite on real kind; it needs Docker and root
 test-kind:
     ci/install-tools.sh test kind
+    cargo test --locked --no-run
     ci/kind/build-node-image.sh {{ quote(cache / "kind") }}
-    PATH={{ quote(cache / "kind/bin") }}:"$PATH" cargo test --workspace --locked --test e2e -- --ignored --test-threads=1 kind::
+    PATH={{ quote(cache / "kind/bin") }}:"$PATH" cargo test --locked --test e2e -- --ignored --test-threads=1 kind::
 
 # Install from git and from a package, and run each result outside the checkout
 test-install:
@@ -63,4 +65,5 @@ bench *rows:
 
 _ignored *args:
     ci/install-tools.sh test
-    cargo test --workspace --locked --test e2e -- --ignored "$@"
+    cargo test --locked --no-run
+    cargo test --locked --test e2e -- --ignored "$@"

@@ -5,6 +5,7 @@ use std::process::Command;
 use operator_e2e::internal::{KIND_TIME_SCALE, KindOptions, SandboxOptions, name};
 
 use crate::bmc::{Ipmi, connect_host};
+use crate::programs::{widget_file, widget_operator};
 use crate::support::binary::Desk;
 use crate::support::cluster::TestCluster;
 use crate::support::sshd::{Sshd, new_key};
@@ -103,4 +104,21 @@ fn the_host_suite_runs_on_three_nodes() {
     assert!(boot_ids().iter().all(|id| !booted.contains(id)));
     assert_eq!(bmcs.iter().map(Ipmi::history).collect::<Vec<_>>(), ["1", "101", "1"]);
     assert_eq!((cluster.settings(&touched), cluster.journal()), (before, vec![]));
+}
+
+#[test]
+#[ignore = "needs Docker; run by `just test-kind`"]
+fn an_installed_operator_runs_as_a_real_container() {
+    // No image can be pulled, so this one is made of the two programs and their libraries.
+    const MAKE_IMAGE: &str = r#"mkdir -p root/bin && cp "$1" root/widget-operator && cp /bin/sleep root/bin/
+        cp --parents --dereference $(ldd "$1" /bin/sleep | grep -o '/[^ ]*\.so[^ ]*') root/
+        tar -C root -c . | docker import - operator-e2e.invalid/widget-operator:test"#;
+    let desk = Desk::new();
+    output_of(desk.command("sh").args(["-ec", MAKE_IMAGE, "sh"]).arg(widget_operator()));
+    let config = repository().join("ci/kind/cluster.yaml");
+    let target = format!("--kind --kind-image {IMAGE} --kind-config {}", config.display());
+    desk.run(&format!("run {} {target} --install {} --time-scale 0.2", widget_file("cases"), widget_file("manifests")))
+        .says("This run used the real operator.")
+        .judged("widget-restarts", "passed", "")
+        .judged("widget-refused", "blocked", "at most five replicas");
 }
