@@ -44,7 +44,8 @@ impl SandboxOptions {
 
     fn operator_without_a_program(&self) -> Option<&Manifest> {
         let is_idle = |manifest: &&Manifest| container_names(manifest).all(|one| self.program_for(one).is_none());
-        let mut replacing = COMPONENTS.iter().filter_map(|one| self.deployment(one.namespace, one.deployment));
+        let is_of_a_stand_in = |manifest: &&Manifest| COMPONENTS.iter().any(|one| one.is_replaced_by(manifest));
+        let mut replacing = self.manifests.iter().filter(|one| one.is("Deployment")).filter(is_of_a_stand_in);
         let of_the_release = || self.manifests.iter().filter(|one| one.is("Deployment") && one.is_of_the_release);
         // Any of a release's Deployments may be the one that writes its ClusterOperator.
         let are_all_idle = of_the_release().all(|manifest| is_idle(&manifest));

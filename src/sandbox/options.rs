@@ -9,7 +9,6 @@ use super::kind::KindOptions;
 use super::manifests::{self, Manifest};
 use crate::access::{Additions, Program};
 use crate::model::Version;
-use crate::object::{name, text_at};
 
 /// The release that the stand-ins follow unless told otherwise.
 pub const DEFAULT_RELEASE: Version = Version::new(4, 22);
@@ -88,15 +87,6 @@ impl SandboxOptions {
     /// Whether anything runs that keeps real time.
     pub fn has_real_operators(&self) -> bool {
         !self.programs.is_empty() || (self.kind.is_some() && !self.manifests.is_empty())
-    }
-
-    /// The installed Deployment of this name.
-    pub(super) fn deployment(&self, namespace: &str, wanted: &str) -> Option<&Manifest> {
-        self.manifests.iter().find(|one| {
-            one.is("Deployment")
-                && name(&one.object) == wanted
-                && text_at(&one.object, "/metadata/namespace") == namespace
-        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::payload::{components, empty_operator, image_of, next_release};
+use super::payload::{COMPONENTS, Component, components, empty_operator, image_of, next_release};
 use super::report::{Line, with_lines};
 use crate::api::Call;
 use crate::cluster::STAND_INS;
@@ -102,9 +102,18 @@ impl<'a> VersionOperator<'a> {
 
     /// The ClusterOperators of the release, each with the relatedObjects that it is created with.
     fn operators(&self) -> Vec<(&'a str, Value)> {
-        let played = components(&self.kit.options).map(|one| (one.name, one.related_objects(self.kit, self.release())));
+        let options = &self.kit.options;
         let installed = self.payload().filter(|manifest| manifest.is("ClusterOperator"));
-        played.chain(installed.map(|one| (name(&one.object), one.object["status"]["relatedObjects"].clone()))).collect()
+        let installed: Vec<_> =
+            installed.map(|one| (name(&one.object), one.object["status"]["relatedObjects"].clone())).collect();
+        // One that has been replaced owes its ClusterOperator, whether or not that is among its manifests.
+        let is_expected = |one: &&Component| {
+            let is_there = components(options).any(|played| played.name == one.name)
+                || options.manifests.iter().any(|manifest| one.is_replaced_by(manifest));
+            is_there && installed.iter().all(|(name, _)| *name != one.name)
+        };
+        let known = COMPONENTS.into_iter().filter(is_expected);
+        known.map(|one| (one.name, one.related_objects(self.kit, self.release()))).chain(installed.clone()).collect()
     }
 
     fn is_overridden(&self, kind: &str, name: &str) -> bool {

@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::model::Version;
+use crate::object::name;
 use crate::sandbox::bugs::Bug;
 use crate::sandbox::kit::Kit;
+use crate::sandbox::manifests::Manifest;
 use crate::sandbox::options::SandboxOptions;
 use crate::text::sha256;
 
@@ -64,15 +66,15 @@ pub fn has_baremetal(release: Version) -> bool {
 pub const COMPONENTS: [&Component; 6] =
     [&MACHINE_API, &BAREMETAL, &AUTOSCALER, &CONTROLLER_MANAGER, &SAMPLES, &SERVICE_CA];
 
-/// Those that this sandbox plays. A Deployment that the user has installed takes its stand-in's place.
+/// Those that this sandbox plays.
 pub fn components(options: &SandboxOptions) -> impl Iterator<Item = &'static Component> {
     let is_there = |component: &&Component| match component.name {
         "baremetal" => has_baremetal(options.release),
         "service-ca" => !options.manifests.is_empty(),
         _ => true,
     };
-    let is_replaced = |component: &Component| options.deployment(component.namespace, component.deployment).is_some();
-    COMPONENTS.into_iter().filter(is_there).filter(move |component| !is_replaced(component))
+    let is_played = |component: &&Component| !options.manifests.iter().any(|one| component.is_replaced_by(one));
+    COMPONENTS.into_iter().filter(is_there).filter(is_played)
 }
 
 /// The release that an upgrade goes to.
@@ -91,6 +93,13 @@ pub fn empty_operator(name: &str) -> Value {
 }
 
 impl Component {
+    /// Whether `manifest` is of the real operator: its ClusterOperator, or a workload or container of its name.
+    pub fn is_replaced_by(&self, manifest: &Manifest) -> bool {
+        let name = name(&manifest.object);
+        (manifest.is("ClusterOperator") && name == self.name)
+            || manifest.containers().any(|container| name == self.deployment || container["name"] == self.deployment)
+    }
+
     /// Its pods carry the release, which is how a stand-in learns which version to be.
     pub fn manifest(&self, kit: &Kit, release: Version) -> Value {
         kit.workload(
