@@ -26,6 +26,9 @@ pub fn learn_secret(secret: &Value) {
     };
     values("data").for_each(learn_encoded);
     values("stringData").for_each(learn);
+    // The server quotes one that it refuses for not being text.
+    let entries = secret["stringData"].as_object().into_iter().flat_map(Map::values);
+    entries.filter(|value| value.is_number()).for_each(|number| learn(&number.to_string()));
     // In `{key value}` and `{key:value}`, YAML takes both for the key.
     let keys = ["data", "stringData"].into_iter().filter_map(|field| secret[field].as_object()).flat_map(Map::keys);
     keys.filter_map(|key| key.split_once([' ', ':', '='])).for_each(|(_, value)| learn(value));
@@ -253,6 +256,12 @@ mod tests {
         let earlier = json!({"stringData": {"old": "an-earlier-value"}}).to_string();
         learn_secret(&json!({"metadata": {"annotations": {LAST_APPLIED: earlier}}}));
         assert_eq!(redact("an-earlier-value"), HIDDEN);
+    }
+
+    #[test]
+    fn a_number_that_is_meant_as_a_secret_is_learned() {
+        learn_secret(&json!({"stringData": {"pin": 987654321}}));
+        assert_eq!(redact("got {Value:987654321}"), "got {Value:[redacted]}");
     }
 
     #[test]

@@ -23,9 +23,10 @@ const HEAD: usize = 4096;
 const SHORTEST_LINE: usize = 8;
 const LONGEST_LINE: usize = 4000;
 
-/// Reports are read by these words, and a Secret that holds just one of them gives nothing away.
+/// Reports and their commands are read by these words, and a Secret that holds just one of them gives nothing away.
 const PUBLIC_WORDS: &str = "Available Progressing Degraded Upgradeable Failing Disabled Unknown Managed Unmanaged \
-                            Removed operator openshift cluster default version redacted";
+                            Removed operator openshift cluster default version redacted secret secrets create \
+                            delete";
 
 static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(RwLock::default);
 
@@ -377,7 +378,8 @@ mod tests {
     #[test]
     fn a_word_that_reports_are_read_by_is_no_secret() {
         learn("Degraded");
-        assert_eq!(redact("Degraded=True"), "Degraded=True");
+        learn("secret");
+        assert_eq!(redact("Degraded=True; oc get secret undo-1"), "Degraded=True; oc get secret undo-1");
     }
 
     #[test]

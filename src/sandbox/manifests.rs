@@ -51,6 +51,9 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
 
 fn read_one(node: &Node) -> Result<Manifest> {
     let object = node.to_json();
+    if object["kind"] == "Secret" {
+        crate::redact::learn_secret(&object);
+    }
     if object["kind"] == "Kustomization" || (object["kind"].is_null() && object["resources"].is_array()) {
         return Err(node.error("this is for kustomize; install what `oc kustomize` prints").into());
     }
