@@ -36,7 +36,10 @@ pub async fn run(suite: &Suite, command: RunCommand) -> Result<Exit> {
     let work = async {
         let launch = plan.launch(settings, &recording.log, &interrupt).await;
         match &launch {
-            Ok(launch) => run_suite(&launch.session, &cases, command.repeat.into()).await,
+            Ok(launch) => {
+                run_suite(&launch.session, &cases, command.repeat.into()).await;
+                launch.note_crashes();
+            }
             Err(error) => cases
                 .iter()
                 .for_each(|case| conclude_unrun(&recording.log, &case.meta.id, &Stop::blocked(format!("{error:#}")))),

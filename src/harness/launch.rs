@@ -15,7 +15,16 @@ use crate::timeline::Log;
 /// A session, and the sandbox that it needs.
 pub struct Launch {
     pub session: Arc<Session>,
-    _sandbox: Option<Sandbox>,
+    sandbox: Option<Sandbox>,
+}
+
+impl Launch {
+    /// Puts on the record which of the sandbox's programs have exited.
+    pub fn note_crashes(&self) {
+        for note in self.sandbox.iter().flat_map(Sandbox::crash_notes) {
+            self.session.cluster.log.note(None, note);
+        }
+    }
 }
 
 impl Plan {
@@ -34,17 +43,17 @@ impl Plan {
 
     /// For a command that must change nothing, not even what a dead run has left on the hosts.
     pub async fn look(&self, settings: Settings) -> Result<Launch> {
-        let (access, _sandbox) = self.open().await?;
+        let (access, sandbox) = self.open().await?;
         let cluster = Cluster::connect(access, Log::discarding(), std::time::Duration::ZERO).await?;
-        Ok(Launch { session: Session::start(cluster, settings, CancellationToken::new()).await, _sandbox })
+        Ok(Launch { session: Session::start(cluster, settings, CancellationToken::new()).await, sandbox })
     }
 
     /// Connects, for a run.
     pub async fn launch(&self, settings: Settings, log: &Log, interrupt: &CancellationToken) -> Result<Launch> {
         let launch = async {
-            let (access, _sandbox) = self.open().await?;
+            let (access, sandbox) = self.open().await?;
             let cluster = connect(access, log, &settings).await?;
-            Ok(Launch { session: Session::start(cluster, settings, interrupt.clone()).await, _sandbox })
+            Ok(Launch { session: Session::start(cluster, settings, interrupt.clone()).await, sandbox })
         };
         interrupt.run_until_cancelled(launch).await.context("interrupted by a signal")?
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::authority::Authority;
 use super::bugs::Bug;
+use super::crashes::Crashes;
 use super::manifests::Manifest;
 use super::options::{SandboxOptions, TIME_SCALE};
 use crate::api::{Call, ObjectId, Target};
@@ -34,6 +35,8 @@ pub struct Kit {
     pub service_ca: Authority,
     /// The containers in which real code has run.
     pub real: Mutex<BTreeSet<String>>,
+    /// Those of the programs, since the sandbox was handed over.
+    pub crashes: Mutex<Crashes>,
     /// Until the sandbox is handed over, the stand-ins hurry.
     pub is_ready: AtomicBool,
 }
@@ -72,8 +75,16 @@ impl Kit {
             image: "stand-in".into(),
             service_ca,
             real: Mutex::default(),
+            crashes: Mutex::default(),
             is_ready: false.into(),
         })
+    }
+
+    /// Takes in that a program has failed. An operator may well do so while it is being installed.
+    pub fn note_crash(&self, container: &str, code: i32, log: &[u8]) {
+        if self.is_ready.load(Ordering::Relaxed) {
+            self.crashes.lock().add(container, code, log);
+        }
     }
 
     /// Whether this defect is switched on.
@@ -143,7 +154,10 @@ impl Kit {
             if manifest.is_create_only() {
                 return self.create(&object).await;
             }
-            Ok(self.cluster.api.patiently(Call::apply(self.id_of(&object).await?.path(), &object, MANAGER)).await?)
+            let id =
+                self.id_of(&object).await.map_err(|error| anyhow!("{error:#}; install its CRD, or leave it out"))?;
+            // The server's answer to a field that it does not know is 500, which looks like an outage.
+            Ok(self.cluster.api.briefly_patient().patiently(Call::apply(id.path(), &object, MANAGER)).await?)
         };
         apply.await.map_err(|error| manifest.place.error(format!("{error:#}")).into())
     }

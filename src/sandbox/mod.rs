@@ -3,6 +3,7 @@
 mod authority;
 mod bugs;
 mod control_plane;
+mod crashes;
 pub mod download;
 mod install;
 mod kind;

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use super::crashes::last_words;
 use super::kit::{Kit, Triggers, is_rolled_out};
 use super::operators;
 use crate::api::Call;
 use crate::judge::Condition;
 use crate::object::{is_terminating, items_at, name, text_at};
-use crate::redact::{presentable, shortened};
+use crate::redact::presentable;
 
 const WITHIN: Duration = Duration::from_secs(300);
 const REPORT_EVERY: Duration = Duration::from_secs(20);
@@ -70,9 +71,9 @@ enum Run {
 
 async fn end_of_log(kit: &Kit, pod: &Value, container: &str, run: Run) -> Result<String> {
     let call = Call::get(format!("{}/log", kit.id_of(pod).await?.path())).query("container", container);
-    let call = call.query("previous", &(run == Run::Previous).to_string()).query("tailLines", "8");
+    let call = call.query("previous", &(run == Run::Previous).to_string()).query("tailLines", "12");
     let log = kit.cluster.api.bytes(call).await.unwrap_or_default();
-    Ok(String::from_utf8_lossy(&log).lines().map(|line| format!("\n    {}", shortened(line, 400))).collect())
+    Ok(last_words(&log))
 }
 
 async fn ensure_no_crash_loop(kit: &Kit, pods: &[Arc<Value>]) -> Result<()> {
@@ -95,7 +96,7 @@ async fn ensure_no_crash_loop(kit: &Kit, pods: &[Arc<Value>]) -> Result<()> {
     Ok(())
 }
 
-/// A line for the version operator, for each operator that is unwell, and for each container that has not started.
+/// A line for the version operator, for each operator that is unwell, and for each pod that has not started.
 async fn awaited(kit: &Kit, pods: &[Arc<Value>]) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     for object in [kit.read("clusterversions").await?, kit.read("co").await?].concat() {
@@ -106,6 +107,10 @@ async fn awaited(kit: &Kit, pods: &[Arc<Value>]) -> Result<Vec<String>> {
             let status = if unwell { "True" } else { "False" };
             lines.extend(message.map(|message| format!("{}: {condition}={status}: {message}", name(&object))));
         }
+    }
+    for deployment in kit.read("deployments -A").await? {
+        let failure = Condition::find(&deployment, "ReplicaFailure");
+        lines.extend(failure.map(|failure| format!("deployment/{}: {}", name(&deployment), failure.message)));
     }
     for pod in pods.iter().filter(|pod| !is_terminating(pod)) {
         let waiting = containers(pod).find_map(|container| container["state"].get("waiting"));

@@ -52,6 +52,7 @@ pub struct Sandbox {
     runtime: Option<Runtime>,
     base: Base,
     kubeconfig: PathBuf,
+    kit: Option<Arc<Kit>>,
 }
 
 impl Sandbox {
@@ -67,7 +68,7 @@ impl Sandbox {
             .enable_all()
             .build()?;
         let handle = runtime.handle().clone();
-        let mut sandbox = Self { runtime: Some(runtime), base, kubeconfig };
+        let mut sandbox = Self { runtime: Some(runtime), base, kubeconfig, kit: None };
         handle.block_on(sandbox.install(options))?;
         Ok(sandbox)
     }
@@ -108,12 +109,18 @@ impl Sandbox {
         rest::all(&kit).await?;
         own_up(&kit).await?;
         kit.is_ready.store(true, Ordering::Relaxed);
+        self.kit = Some(kit);
         Ok(())
     }
 
     /// The path of an administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
+    }
+
+    /// What there is to tell of programs that have exited since the start.
+    pub fn crash_notes(&self) -> Vec<String> {
+        self.kit.iter().flat_map(|kit| kit.crashes.lock().notes()).collect()
     }
 
     /// `None` on kind.

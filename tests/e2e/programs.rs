@@ -132,7 +132,7 @@ fn a_program_gets_its_containers_world_and_nothing_else() {
 fn a_program_that_keeps_exiting_ends_the_start_with_its_last_words() {
     let desk = Desk::new();
     script(&desk, "echo no such flag >&2; exit 2");
-    desk.write("own.yaml", deployment("own", "readinessProbe: {tcpSocket: {port: 1}}", ""));
+    desk.write("own.yaml", deployment("own", "", ""));
     let run = desk.run("run --id cluster-version-at-rest --install own.yaml --program own=bin/program");
     run.exits(3).says("own keeps exiting, last with the code 2").says("no such flag");
 }
@@ -153,4 +153,37 @@ fn what_would_leave_a_stand_in_in_a_real_operators_place_is_refused(#[case] opti
     desk.write("nameless.yaml", "# A comment\n{apiVersion: v1, kind: Pod}");
     desk.write("both.yaml", "sandbox: {}\nssh: kni@host");
     desk.run(&format!("run {}", options.replace("MANIFESTS", &widget_file("manifests")))).exits(2).says(error);
+}
+
+#[rstest]
+#[case::by_its_container("own.yaml")]
+#[case::by_its_cluster_operator("own.yaml --install operator.yaml")]
+#[ignore = "run by `just test-long`"]
+fn no_stand_in_answers_for_a_program_that_exits_at_once(#[case] install: &str) {
+    let desk = Desk::new();
+    let container = if install.contains("operator") { "renamed" } else { "cluster-baremetal-operator" };
+    desk.write("own.yaml", deployment(container, "", "").replacen(container, "renamed", 1));
+    desk.write(
+        "operator.yaml",
+        "{apiVersion: config.openshift.io/v1, kind: ClusterOperator, metadata: {name: baremetal}}",
+    );
+    script(&desk, "exit 1");
+    let run = desk
+        .run(&format!("run --id baremetal-lists-cluster-role --install {install} --program {container}=bin/program"));
+    run.exits(3).says("keeps exiting");
+}
+
+#[test]
+#[ignore = "run by `just test-long`"]
+fn a_program_that_exits_while_a_case_passes_is_reported() {
+    let desk = Desk::new();
+    script(&desk, "until [ -e /signal/go ]; do sleep 0.1; done; echo panic: at the signal; exit 2");
+    let mount = "volumeMounts: [{name: signal, mountPath: /signal}]";
+    desk.write("own.yaml", deployment("own", mount, "{name: signal, configMap: {name: signal, optional: true}}"));
+    let signal = "{apiVersion: v1, kind: ConfigMap, metadata: {name: signal, namespace: own}, data: {go: now}}";
+    let restarts =
+        "{object: pods -n own, becomes: {'.status.containerStatuses[0].restartCount': {at-least: 1}}, within: 1h}";
+    desk.case("passes", &format!("steps: [{{apply: {signal}, expect: [{restarts}]}}]"));
+    let run = desk.run("run cases --install own.yaml --program own=bin/program --time-scale 0.02").exits(0);
+    assert!(run.says("the program of own exited").file("results.json").contains("panic: at the signal"));
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::volumes::{entries_of, field_of};
+use super::volumes::{Use, entries_of, field_of};
 use crate::object::{items_at, text_at};
 use crate::sandbox::kit::Kit;
 
@@ -15,7 +15,7 @@ use crate::sandbox::kit::Kit;
 pub type Environment = BTreeMap<String, String>;
 
 /// `text` with each `$(NAME)` that is known filled in. `$$` is a dollar sign.
-fn expanded(text: &str, environment: &Environment) -> String {
+pub fn expanded(text: &str, environment: &Environment) -> String {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\$|\$\(([^)]*)\)").expect("it is a constant"));
     let fill = |found: &Captures<'_>| match found.get(1) {
         Some(name) => environment.get(name.as_str()).map_or(&found[0], String::as_str).to_owned(),
@@ -35,7 +35,7 @@ pub async fn add_variables(kit: &Kit, pod: &Value, container: &Value, environmen
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     for source in items_at(container, "/envFrom") {
         for (plural, key) in [("secrets", "secretRef"), ("configmaps", "configMapRef")] {
-            for (name, value) in entries_of(kit, pod, plural, &source[key]).await? {
+            for (name, value) in entries_of(kit, pod, plural, &source[key], Use::Variables).await? {
                 environment.insert(format!("{}{name}", text_at(source, "/prefix")), text(&value));
             }
         }
@@ -45,7 +45,7 @@ pub async fn add_variables(kit: &Kit, pod: &Value, container: &Value, environmen
         let mut value = from.is_null().then(|| expanded(text_at(variable, "/value"), environment));
         value = value.or(from["fieldRef"]["fieldPath"].as_str().map(|path| field_of(pod, path)));
         for (plural, key) in [("secrets", "secretKeyRef"), ("configmaps", "configMapKeyRef")] {
-            let entries = entries_of(kit, pod, plural, &from[key]).await?;
+            let entries = entries_of(kit, pod, plural, &from[key], Use::Variables).await?;
             value = value.or(entries.get(text_at(&from[key], "/key")).map(|bytes| text(bytes)));
         }
         environment.extend(value.map(|value| (text_at(variable, "/name").to_owned(), value)));

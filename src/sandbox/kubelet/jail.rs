@@ -27,6 +27,8 @@ const START: &str =
     r#"exec env -i "$(command -v bwrap)" --args 4 --info-fd 5 --block-fd 6 -- "$@" 4<options 5>info 6<>gate"#;
 /// What the program prints, in its folder.
 pub const LOG: &str = "log";
+/// Where a kubelet begins a new file.
+const LONGEST_LOG: u64 = 10 << 20;
 
 /// All that a program is started with.
 pub struct Invocation {
@@ -43,6 +45,7 @@ pub struct Invocation {
 pub struct Jail {
     process: Tethered,
     pid: Pid,
+    log: fs::File,
     pub network: Arc<Network>,
     _relaying: DropGuard,
 }
@@ -98,14 +101,18 @@ impl Jail {
         tokio::spawn(relaying.clone().run_until_cancelled_owned(relay(network.listen(api_port).await?, api_port)));
         // Opened for reading too, it does not wait for a reader that may have died.
         std::io::Write::write_all(&mut fs::File::options().read(true).write(true).open(gate)?, b"\n")?;
-        Ok(Self { process, pid, network, _relaying: relaying.drop_guard() })
+        let log = fs::File::options().append(true).open(folder.join(LOG))?;
+        Ok(Self { process, pid, log, network, _relaying: relaying.drop_guard() })
     }
 
-    /// Waits for its exit code.
+    /// Waits for its exit code, and meanwhile keeps its log from filling the disk.
     pub async fn exit(&mut self) -> i32 {
         loop {
             if let Some(code) = self.process.exit_code() {
                 return code;
+            }
+            if self.log.metadata().is_ok_and(|log| log.len() > LONGEST_LOG) {
+                self.log.set_len(0).ok();
             }
             tokio::time::sleep(Duration::from_millis(25)).await;
         }

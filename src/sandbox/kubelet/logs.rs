@@ -1,6 +1,6 @@
 //! The part of a kubelet's API that `oc logs` uses.
 
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,15 +66,19 @@ impl LogServer {
         let Some(pod) = self.node.kit.get(pod).await? else { return Ok(()) };
         let folder = self.node.folder_of(&pod).join("containers").join(container);
         let is_previous = option("previous") == Some("true");
-        let previous = Some(folder.join(PREVIOUS_LOG)).filter(|file| is_previous && file.exists());
-        // A stand-in has printed nothing.
-        let Ok(mut file) = std::fs::File::open(previous.unwrap_or_else(|| folder.join(LOG))) else { return Ok(()) };
         let key = (uid(&pod).to_owned(), container.to_owned());
+        let is_running = || self.node.networks.lock().contains_key(&key);
+        // Until its restart, the log of a program that has exited is the previous one too.
+        let name = if is_previous && is_running() { PREVIOUS_LOG } else { LOG };
+        // A stand-in has printed nothing.
+        let Ok(mut file) = std::fs::File::open(folder.join(name)) else { return Ok(()) };
         let mut lines = number("tailLines");
         let mut room = number("limitBytes");
         loop {
-            let goes_on =
-                option("follow") == Some("true") && !is_previous && self.node.networks.lock().contains_key(&key);
+            let goes_on = option("follow") == Some("true") && !is_previous && is_running();
+            if file.metadata()?.len() < file.stream_position()? {
+                file.rewind()?;
+            }
             let mut more = Vec::new();
             file.read_to_end(&mut more)?;
             let more = tail(&more, std::mem::replace(&mut lines, usize::MAX));

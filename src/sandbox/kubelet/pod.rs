@@ -24,6 +24,8 @@ use crate::sandbox::kit::now;
 /// What a container's program printed before its last restart, in its folder.
 pub const PREVIOUS_LOG: &str = "previous-log";
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+/// How long a program with no probe must run to be Ready. One that exits at once must not pass for one that works.
+const STAYS_UP: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(100);
 const REFRESH_VOLUMES: Duration = Duration::from_secs(1);
 /// A kubelet waits 10 s to 5 minutes, which nobody wants to sit through.
@@ -82,7 +84,7 @@ impl LocalPod {
     async fn fill_volumes(&self, files: &mut [Files]) -> Result<()> {
         for (volume, before) in items_at(&self.pod, "/spec/volumes").iter().zip(files) {
             let now = volumes::files_of(&self.node.kit, &self.pod, volume).await?;
-            volumes::write(&self.volume_folder(text_at(volume, "/name")), before, &now)?;
+            volumes::write(&self.volume_folder(text_at(volume, "/name")), volume, before, &now)?;
             *before = now;
         }
         Ok(())
@@ -100,7 +102,7 @@ impl LocalPod {
         let kit = &self.node.kit;
         for volume in items_at(&self.pod, "/spec/volumes") {
             let tokens = volumes::tokens_of(kit, &self.pod, volume).await?;
-            volumes::write(&self.volume_folder(text_at(volume, "/name")), &Files::new(), &tokens)?;
+            volumes::write(&self.volume_folder(text_at(volume, "/name")), volume, &Files::new(), &tokens)?;
         }
         let token = volumes::token_for(kit, &self.pod, &Value::Null).await?;
         let namespace = text_at(&self.pod, "/metadata/namespace");
@@ -118,13 +120,15 @@ impl LocalPod {
             ("service-ca.crt".into(), kit.service_ca.certificate.clone().into()),
             ("kubeconfig".into(), kubeconfig.to_string().into()),
         ]);
-        volumes::write(&self.account_folder(), &Files::new(), &files)
+        volumes::write(&self.account_folder(), &Value::Null, &Files::new(), &files)
     }
 
     async fn run_containers(&self) {
         let policy = text_at(&self.pod, "/spec/restartPolicy");
         let program_for = |name| self.node.kit.options.program_for(name);
-        for (name, container) in containers(&self.pod, "initContainers") {
+        let is_a_sidecar = |(_, container): &(&str, &Value)| container["restartPolicy"] == "Always";
+        let (sidecars, first): (Vec<_>, Vec<_>) = containers(&self.pod, "initContainers").partition(is_a_sidecar);
+        for (name, container) in first {
             let exit = match program_for(name) {
                 Some(program) => self.keep_running(container, program, |code| code != 0 && policy != "Never").await,
                 None => Some(0),
@@ -139,7 +143,7 @@ impl LocalPod {
             Some(program) => drop(self.keep_running(container, program, restarts).await),
             None => self.record(name, |record| record.state = State::Running { since: now(), is_ready: true }).await,
         };
-        join_all(containers(&self.pod, "containers").map(run)).await;
+        join_all(sidecars.into_iter().chain(containers(&self.pod, "containers")).map(run)).await;
     }
 
     /// Returns the exit code after which it was not restarted, unless the pod was deleted first.
@@ -154,6 +158,9 @@ impl LocalPod {
                 Ok(code) => (code?, String::new()),
                 Err(error) => (128, format!("it could not be started: {error:#}")),
             };
+            if code != 0 {
+                self.node.kit.note_crash(name, code, &std::fs::read(folder.join(LOG)).unwrap_or_default());
+            }
             if !restarts(code) {
                 self.record(name, |record| record.state = State::Exited(code)).await;
                 return Some(code);
@@ -198,11 +205,14 @@ impl LocalPod {
             self.record(text_at(container, "/name"), |record| record.state = state).await;
         };
         let mut probes = ["httpGet", "tcpSocket", "grpc"].iter().map(|kind| &container["readinessProbe"][kind]["port"]);
-        if let Some(port) = probes.find_map(|port| container::port_number(&self.pod, port)) {
-            report(false).await;
-            while self.node.connect(&self.pod, port).await.is_none() {
-                sleep(RETRY).await;
+        report(false).await;
+        match probes.find_map(|port| container::port_number(&self.pod, port)) {
+            Some(port) => {
+                while self.node.connect(&self.pod, port).await.is_none() {
+                    sleep(RETRY).await;
+                }
             }
+            None => sleep(STAYS_UP).await,
         }
         report(true).await;
         std::future::pending().await
@@ -237,11 +247,14 @@ impl LocalPod {
         for mount in items_at(container, "/volumeMounts") {
             let mut local = self.volume_folder(text_at(mount, "/name"));
             local.extend(mount["subPath"].as_str());
+            local.extend(mount["subPathExpr"].as_str().map(|path| container::expanded(path, &environment)));
             if !local.exists() {
                 std::fs::create_dir_all(&local)?;
             }
             let inside = Path::new("/").join(text_at(mount, "/mountPath"));
-            mounts.push(Mount { local, inside, is_writable: mount["readOnly"] != true });
+            let volume = items_at(&self.pod, "/spec/volumes").iter().find(|volume| volume["name"] == mount["name"]);
+            let is_writable = mount["readOnly"] != true && volume.and_then(volumes::mode_of).is_none();
+            mounts.push(Mount { local, inside, is_writable });
         }
         mounts.extend(program.files.iter().map(|(inside, local)| Mount::read_only(local, inside)));
         let command = container["command"][0].as_str().map_or(program.file.as_path(), Path::new);

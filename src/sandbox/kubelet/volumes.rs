@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -18,14 +19,23 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 
 const TOKEN_SECONDS: u64 = 365 * 24 * 3600;
 
+/// What a Secret or ConfigMap is read for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Files,
+    /// These leave out `binaryData`.
+    Variables,
+}
+
 /// The entries of the Secret or ConfigMap that `source` names, if it is there at all. Fails if a required one is missing.
-pub async fn entries_of(kit: &Kit, pod: &Value, plural: &str, source: &Value) -> Result<Files> {
+pub async fn entries_of(kit: &Kit, pod: &Value, plural: &str, source: &Value, purpose: Use) -> Result<Files> {
     let Some(name) = source["secretName"].as_str().or(source["name"].as_str()) else { return Ok(Files::new()) };
     let found = kit.cluster.api.get(&format!("{}/{plural}/{name}", namespace_path(pod))).await?;
     ensure!(found.is_some() || source["optional"] == true, "{plural}/{name} does not exist");
     let object = found.unwrap_or_default();
     let mut entries = Files::new();
-    for (field, is_encoded) in [("data", plural == "secrets"), ("binaryData", true)] {
+    let binary = (purpose == Use::Files).then_some(("binaryData", true));
+    for (field, is_encoded) in [("data", plural == "secrets")].into_iter().chain(binary) {
         for (key, value) in object[field].as_object().into_iter().flatten() {
             let text = text_at(value, "");
             entries.insert(key.clone(), if is_encoded { BASE64_STANDARD.decode(text)? } else { text.into() });
@@ -84,7 +94,7 @@ pub async fn files_of(kit: &Kit, pod: &Value, volume: &Value) -> Result<Files> {
     let mut files = Files::new();
     for source in sources(volume) {
         for (plural, key) in [("secrets", "secret"), ("configmaps", "configMap")] {
-            let entries = entries_of(kit, pod, plural, &source[key]).await?;
+            let entries = entries_of(kit, pod, plural, &source[key], Use::Files).await?;
             let pick = |item: &Value| Some((path(item), entries.get(text_at(item, "/key"))?.clone()));
             match items_at(&source[key], "/items") {
                 [] => files.extend(entries),
@@ -107,8 +117,14 @@ pub async fn tokens_of(kit: &Kit, pod: &Value, volume: &Value) -> Result<Files> 
     Ok(files)
 }
 
+/// The mode of the files of a volume that the kubelet fills, which no container may write to.
+pub fn mode_of(volume: &Value) -> Option<u32> {
+    let mut kinds = ["secret", "configMap", "projected", "downwardAPI"].into_iter();
+    kinds.find_map(|kind| volume[kind]["defaultMode"].as_u64()?.try_into().ok())
+}
+
 /// Brings `folder` from holding `before` to holding `files`. A reader never sees half a file.
-pub fn write(folder: &Path, before: &Files, files: &Files) -> Result<()> {
+pub fn write(folder: &Path, volume: &Value, before: &Files, files: &Files) -> Result<()> {
     fs::create_dir_all(folder)?;
     for gone in before.keys().filter(|path| !files.contains_key(*path)) {
         fs::remove_file(folder.join(gone)).ok();
@@ -118,8 +134,7 @@ pub fn write(folder: &Path, before: &Files, files: &Files) -> Result<()> {
         let path = folder.join(path);
         path.parent().map(fs::create_dir_all).transpose()?;
         fs::write(&partial, content)?;
-        // A volume may hold scripts.
-        fs::set_permissions(&partial, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        fs::set_permissions(&partial, PermissionsExt::from_mode(mode_of(volume).unwrap_or(0o644) | 0o400))?;
         fs::rename(partial, path)?;
     }
     Ok(())
