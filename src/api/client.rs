@@ -187,7 +187,7 @@ impl Api {
                 .iter()
                 .filter_map(|cause| text_at(cause, "/field").split('[').next())
                 .collect();
-            body = serde_json::json!({"message": format!("the Secret would not be valid (see {fields:?}); values under `data` must be base64, and 1 MiB in all")});
+            body = serde_json::json!({"message": format!("the Secret would not be valid (see {fields:?}); each value must be text, in base64 under `data`, and they may have 1 MiB in all")});
         }
         Err(ApiError::of_status(status, &body))
     }

@@ -342,6 +342,8 @@ mod tests {
     #[case("imagePullSecrets:\n- name: pull\n")]
     #[case("Args:\n      --token\n      ‹abc›\n      --v")]
     #[case("[\n    \"--token\",\n    \"‹abc›\"\n]")]
+    #[case(r#"cm: .data.conf="requirepass ‹abc›""#)]
+    #[case("port 1\n  db_password ‹abc›\nauth-token \"‹def›\";\nsecret not found")]
     #[case("oc set data secret/db -n a conn=‹abc›")]
     #[case(r#"oc patch secret/db -p '{"stringData":{‹"conn":"abc"›}}'"#)]
     #[case("kind: Secret\nstringData:\n  ‹a: abc\n  b: def›\nEND")]
