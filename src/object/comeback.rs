@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::fields::{items_at, owners, text_at};
 use super::kinds::{is_custom, is_of_the_platform, is_operator};
-use super::managers::{Manager, OURS, has_ours};
+use super::managers::{Manager, OURS, has_ours, is_anonymous};
 use super::revert::is_applied;
 use super::settings::{remove, settings};
 
@@ -26,6 +26,10 @@ pub fn settings_for(saved: &Value, current: &Value, controllers: &BTreeSet<Strin
     }
     if is_by_its_operator(saved, current, &authors, controllers) {
         return Some(if holds_settings(saved) { whole } else { with_additions_of(saved, current, controllers) });
+    }
+    // `oc create serviceaccount` leaves no manager's name.
+    if is_anonymous(current) && owners(saved).is_empty() && !is_of_the_platform(saved) {
+        return None;
     }
     // A blank one loses nothing.
     let is_blank = is_applied(&settings(current), &whole) && !authors.iter().any(Manager::is_a_named_program);

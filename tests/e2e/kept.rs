@@ -320,3 +320,15 @@ fn a_case_that_fails_and_does_not_recover_is_told_once_and_the_wait_shows() {
     let run = run.says("the lab has not recovered after").says("did not recover either");
     assert_eq!(run.text.matches("FAIL: harms").count(), 1, "{}", run.text);
 }
+
+#[test]
+fn an_empty_object_that_a_colleague_has_made_in_a_deleted_ones_place_stays_empty() {
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
+    desk.case("deletes", &format!("steps: [{{delete: cm/deleted}}, {WAIT}]"));
+    let run = run_and_meddle(&cluster, &desk, &cluster.flag(), || {
+        cluster.create_as("kubectl-create", "{apiVersion: v1, kind: ConfigMap, metadata: {name: deleted}}");
+    });
+    assert!(run.exits(0).left_changed()[0].starts_with("configmaps/deleted"));
+    assert!(cluster.get("cm/deleted")["data"].is_null());
+}
