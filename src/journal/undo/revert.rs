@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::api::{Call, ObjectId};
 use crate::journal::attempt::{Found, Licence, Outcome, UndoTry};
-use crate::object::managers::{Manager, OURS, lost_between};
+use crate::object::managers::{Manager, lost_between};
 use crate::object::revert::{Edit, FieldPath, difference};
 use crate::object::{is_terminating, items_at, uid};
 use crate::redact;
@@ -64,12 +64,23 @@ impl Revert {
         edits.iter().fold(current.clone(), |state, edit| edit.taken_back(&state))
     }
 
-    /// Whether `current` was made anew, by a person or with none of the patch's values. It then shows none of our doing.
+    /// Whether `current` was made anew, and shows none of our doing: it has none of the patch's values, or has them from a person.
     fn is_foreign(&self, current: &Value) -> bool {
-        let managers = Manager::all(current);
-        let is_by_hand = managers.iter().any(Manager::is_a_person) && managers.iter().all(|one| one.name() != OURS);
         self.uid.as_ref().is_some_and(|patched| patched != uid(current))
-            && (is_by_hand || !self.edits().any(|edit| edit.has_left_a_value_in(current)))
+            && (!self.edits().any(|edit| edit.has_left_a_value_in(current)) || self.is_set_by_hand_in(current))
+    }
+
+    /// A person may own a list for its other entries, so only single values tell.
+    fn is_set_by_hand_in(&self, current: &Value) -> bool {
+        let mut people = Manager::all(current);
+        people.retain(Manager::is_a_person);
+        let is_theirs = |field: &FieldPath| {
+            let keys: Vec<_> = field.iter().map(String::as_str).collect();
+            let value = keys.iter().fold(current, |value, key| &value[key]);
+            !(value.is_array() || value.is_object()) && people.iter().any(|person| person.owns(&keys))
+        };
+        let fields = self.unrestored(current, &[]);
+        !fields.is_empty() && fields.iter().all(is_theirs)
     }
 
     fn overwritten(&self, current: &Value) -> Value {
