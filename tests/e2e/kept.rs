@@ -332,3 +332,17 @@ fn an_empty_object_that_a_colleague_has_made_in_a_deleted_ones_place_stays_empty
     assert!(run.exits(0).left_changed()[0].starts_with("configmaps/deleted"));
     assert!(cluster.get("cm/deleted")["data"].is_null());
 }
+
+#[test]
+fn a_new_claim_among_preserved_ones_stays_and_is_named() {
+    let cluster = stocked_cluster();
+    let desk = Desk::new();
+    desk.case("preserves", &format!("preserve: pvc\nsteps: [{WAIT}]"));
+    let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let claim = format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data-db-1}}, spec: {spec}}}");
+    let run = run_and_meddle(&cluster, &desk, &cluster.flag(), || {
+        cluster.create_as("kube-controller-manager", &claim);
+    });
+    run.exits(0).says("persistentvolumeclaims/data-db-1 -n default: new, and no copy");
+    assert!(cluster.get("pvc/data-db-1")["metadata"]["deletionTimestamp"].is_null());
+}

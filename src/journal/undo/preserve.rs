@@ -10,7 +10,7 @@ use super::recreate::create_again;
 use crate::api::{Call, ObjectId, Resource, Target};
 use crate::journal::attempt::{Found, Licence, Outcome, UndoTry, waiting};
 use crate::object::comeback::exactly;
-use crate::object::kinds::{is_numbered, is_stamped_out};
+use crate::object::kinds::{is_irreplaceable, is_numbered, is_stamped_out};
 use crate::object::managers::{Manager, OURS, is_anonymous, lost_between};
 use crate::object::settings::settings;
 use crate::object::{is_terminating, items_at, uid};
@@ -124,6 +124,12 @@ impl Prune {
             }
             if is_by_hand(attempt, &Value::Null, &object).await? {
                 attempt.left_changed(&id, "new, and made by hand, so it stays");
+                continue;
+            }
+            // Only the claims of the case's own StatefulSet are known to hold nobody's data.
+            let may_hold_data = self.prefixes.is_empty() && is_irreplaceable(&self.resource.qualified_kind());
+            if may_hold_data && attempt.licence != Licence::Forced {
+                attempt.left_changed(&id, "new, and no copy would bring back what it holds, so it stays");
                 continue;
             }
             if !is_terminating(&object) {
