@@ -10,6 +10,9 @@ tags: [founding, baremetal]
 requires:
   version: ">=4.8"
   exists: provisioning/provisioning-configuration
+  state:
+    - object: co/baremetal
+      is: {Disabled: False}
 disturbs: [baremetal]
 steps:
   - step: Delete the Provisioning CR

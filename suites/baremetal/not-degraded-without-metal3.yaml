@@ -8,6 +8,9 @@ tags: [baremetal]
 requires:
   version: ">=4.19"
   exists: provisioning/provisioning-configuration
+  state:
+    - object: co/baremetal
+      is: {Disabled: False}
 disturbs: [baremetal]
 throughout:
   - object: co/baremetal

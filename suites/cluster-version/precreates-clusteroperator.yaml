@@ -9,6 +9,9 @@ requires:
   # From 4.14 to 4.17 the baremetal operator brings the object back itself, even without its CR.
   version: ">=4.12, !=4.14, !=4.15, !=4.16, !=4.17"
   exists: provisioning/provisioning-configuration
+  state:
+    - object: co/baremetal
+      is: {Disabled: False}
 disturbs: [baremetal]
 steps:
   - step: Delete the Provisioning CR

@@ -79,6 +79,16 @@ fn an_opt_in_case_runs_only_when_it_is_named() {
 }
 
 #[test]
+fn check_takes_a_condition_with_a_domain_and_keeps_no_large_pattern() {
+    let desk = Desk::new();
+    let expectation = r"{object: co/a, is: {example.com/Synced: {message: {matches: '\w{100}'}}}}";
+    desk.case("patterns", &format!("steps: [{{expect: [{}]}}]", [expectation; 40].join(", ")));
+    let (run, megabytes) = crate::support::binary::with_peak_memory(desk.start("check cases"));
+    run.exits(0);
+    assert!(megabytes < 100, "{megabytes} MB");
+}
+
+#[test]
 fn the_starter_case_passes_and_is_never_overwritten() {
     let desk = Desk::new();
     desk.run("new cases/mine").exits(0);

@@ -91,6 +91,16 @@ fn the_version_operator_is_not_asked_for_what_baremetal_does_itself() {
 
 #[test]
 #[ignore = "run by `just test-long`"]
+fn a_provisioning_cr_that_a_disabled_operator_ignores_is_not_deleted() {
+    let desk = Desk::new();
+    let metadata = "{name: provisioning-configuration}";
+    desk.write("cr.yaml", format!("{{apiVersion: metal3.io/v1alpha1, kind: Provisioning, metadata: {metadata}}}"));
+    let run = desk.run("run --id delete-provisioning-cr --platform Nutanix --install cr.yaml");
+    run.judged("delete-provisioning-cr", "skipped", "{Disabled: False}");
+}
+
+#[test]
+#[ignore = "run by `just test-long`"]
 fn the_whole_catalogue_passes_on_the_default_release() {
     let run = FOUNDING.iter().fold(Desk::new().run("run --strict").exits(0), |run, id| run.judged(id, "passed", ""));
     let elsewhere = ["baremetal-progresses-in-upgrade", "baremetal-disabled-on-unsupported-platform"];
